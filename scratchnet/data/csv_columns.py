@@ -1,0 +1,143 @@
+"""Deciding which columns of a table are the pixels, the label and the id."""
+
+import math
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from scratchnet.data.csv_table import CsvTable
+from scratchnet.data.values import LABEL_OPTION, Shape, as_numbers, fits, flat_shape
+
+# Names are matched in lower case, without spaces and punctuation.
+LABEL_NAME = re.compile(r"labels?|class|target|y|digit|category")
+ID_NAME = re.compile(r"(image|img|row|sample)?id|file(name)?")
+INDEX_NAME = re.compile(r"|index|unnamed\d+|level0")  # what DataFrame.to_csv leaves behind
+
+
+@dataclass
+class Columns:
+    """Positions in the table."""
+
+    pixels: list[int]  # in the order of the image
+    shape: Shape = ()
+    label: int | None = None
+    id: int | None = None
+    indexes: list[int] = field(default_factory=list)
+
+
+def find_columns(table: CsvTable, shape: Shape | None, label_column: str | None) -> Columns:
+    """Go by `label_column`, then by the header, and only then by the values."""
+    columns = Columns(pixels=list(range(table.width)))
+    if label_column not in (None, "none"):
+        columns.label = _chosen_label(table, str(label_column))
+        columns.pixels.remove(columns.label)
+    if table.header:
+        _read_header(table, table.header, columns, label_is_settled=label_column is not None)
+        shape = shape or _shape_in_names([table.header[column] for column in columns.pixels])
+
+    needs_label = label_column is None and columns.label is None
+    spare = next((n for n in range(2 + needs_label) if fits(len(columns.pixels) - n, shape)), 0)
+    if spare and columns.id is None and _looks_like_ids(table, columns.pixels[0], could_be_labels=spare == needs_label):
+        columns.id = columns.pixels.pop(0)
+    if needs_label and fits(len(columns.pixels) - 1, shape) and spare:
+        columns.label = _label_at_either_end(table, columns.pixels)
+        columns.pixels.remove(columns.label)
+
+    columns.shape = flat_shape(len(columns.pixels), shape)
+    return columns
+
+
+def _chosen_label(table: CsvTable, choice: str) -> int:
+    names = [name.lower() for name in table.header or []]
+    if choice in ("first", "last"):
+        return 0 if choice == "first" else table.width - 1
+    if names.count(choice.lower()) != 1:
+        raise ValueError(f"no single column is called {choice!r}; set {LABEL_OPTION} to a name, first, last or none")
+    return names.index(choice.lower())
+
+
+def _read_header(table: CsvTable, header: list[str], columns: Columns, *, label_is_settled: bool) -> None:
+    """Take the columns that are not named like pixels out of `columns.pixels`, and sort the rest by name."""
+    plain = {column: re.sub(r"[\W_]", "", header[column].lower()) for column in columns.pixels}
+    labels, ids, columns.indexes = (
+        [column for column, name in plain.items() if pattern.fullmatch(name)]
+        for pattern in (LABEL_NAME, ID_NAME, INDEX_NAME)
+    )
+    known = {*labels, *ids, *columns.indexes}
+    columns.pixels, unknown = _sort_pixels({column: header[column] for column in plain if column not in known})
+
+    if not ids and unknown and _looks_like_ids(table, unknown[0], could_be_labels=True):
+        ids = [unknown.pop(0)]
+    if len(ids) > 1:
+        raise ValueError(f"both {table.name(ids[0])} and {table.name(ids[1])} look like the id; remove one")
+    columns.id = ids[0] if ids else None
+    if label_is_settled:
+        return
+    candidates = labels + unknown
+    if len(candidates) > 1:
+        raise ValueError(
+            f"neither {table.name(candidates[0])} nor {table.name(candidates[1])} is named like a pixel; "
+            f"say which is the label with {LABEL_OPTION}, and the other is left out"
+        )
+    columns.label = candidates[0] if candidates else None
+
+
+def _sort_pixels(names: dict[int, str]) -> tuple[list[int], list[int]]:
+    """The columns of the commonest naming pattern, in the order of their numbers, and the other columns."""
+    patterns = {column: re.sub(r"\d+", "0", name.lower()) for column, name in names.items()}
+    common, count = Counter(patterns.values()).most_common(1)[0] if names else ("", 0)
+    if 2 * count <= len(names):
+        return list(names), []  # names such as A, B, C say nothing of the order
+    in_file_order = [column for column in names if patterns[column] == common]
+    numbers = {column: _numbers_in(names[column]) for column in in_file_order}
+    pixels = sorted(in_file_order, key=numbers.__getitem__)
+    for before, after in pairwise(pixels):
+        is_gap = len(numbers[after]) == 1 and numbers[after][0] != numbers[before][0] + 1
+        if pixels != in_file_order and (is_gap or numbers[before] == numbers[after]):
+            raise ValueError(
+                f"the {count} pixel columns cannot be put in order: {names[before]!r} is followed by {names[after]!r}"
+            )
+    return pixels, [column for column in names if patterns[column] != common]
+
+
+def _numbers_in(name: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", name)))
+
+
+def _shape_in_names(names: list[str]) -> Shape | None:
+    """(28, 28) from the names 1x1 to 28x28."""
+    shape = tuple(len(set(axis)) for axis in zip(*map(_numbers_in, names), strict=False))
+    return shape if len(shape) == 2 and min(shape) > 1 and math.prod(shape) == len(names) else None
+
+
+def _looks_like_ids(table: CsvTable, column: int, *, could_be_labels: bool) -> bool:
+    """Ids never repeat. Nor need the labels of ten rows, if they are digits."""
+    cells = table.text([column])[column]
+    return cells.is_unique and (len(cells) > 10 or not could_be_labels)
+
+
+def _label_at_either_end(table: CsvTable, columns: list[int]) -> int:
+    """A corner pixel takes much the same values as the pixel next to it; a label does not."""
+    first, second, before_last, last = columns[0], columns[min(1, len(columns) - 1)], columns[-2], columns[-1]
+    cells = table.text(sorted({first, second, before_last, last}))
+    lead = _unlikeness(cells[first], cells[second]) - _unlikeness(cells[last], cells[before_last])
+    label = first if lead > 0 else last
+    if abs(lead) < 0.3 or not as_numbers(cells[label]).any():
+        raise ValueError(
+            f"it has one column more than an image has pixels, and the values do not show which is the label; "
+            f"set {LABEL_OPTION} to first or last"
+        )
+    return label
+
+
+def _unlikeness(end: pd.Series, neighbour: pd.Series) -> float:
+    """The largest gap between two columns' cumulative distributions, 0 to 1; more if `end` holds words."""
+    a, b = np.sort(as_numbers(end)), np.sort(as_numbers(neighbour))
+    if np.isnan(a).mean() > 0.5:
+        return 2.0
+    both = np.concatenate([a, b])
+    return float(np.abs(np.searchsorted(a, both, "right") - np.searchsorted(b, both, "right")).max() / len(a))

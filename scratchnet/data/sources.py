@@ -1,0 +1,76 @@
+"""Files and folders, plain, gzipped or inside a zip, and errors that say which file is at fault."""
+
+import gzip
+import io
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, cast
+
+from scratchnet.data import limits
+
+Source = Path | zipfile.Path
+
+# zipfile raises RuntimeError for a password or a packing method that it lacks.
+_DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, RuntimeError)
+
+
+@contextmanager
+def blaming(culprit: object) -> Iterator[None]:
+    """Start the message of every complaint raised inside with the name of `culprit`."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{culprit}: {error}") from error
+    except _DAMAGE as error:
+        raise ValueError(f"{culprit}: it cannot be unpacked, and may be damaged or cut off ({error})") from error
+
+
+@contextmanager
+def open_bytes(source: Source) -> Iterator[IO[bytes]]:
+    """Yield the unpacked content of a file, and blame the file for whatever is wrong with it."""
+    with blaming(source), source.open("rb") as file:
+        stream = cast(IO[bytes], gzip.GzipFile(fileobj=file)) if source.suffix.lower() == ".gz" else file
+        if isinstance(stream, gzip.GzipFile):  # gzip has no reliable record of its size
+            size = 0
+            while size <= limits.MAX_BYTES and (block := stream.read(2**18)):
+                size += len(block)
+        else:
+            size = stream.seek(0, io.SEEK_END) if isinstance(source, Path) else 0  # a zip is checked as a whole
+        limits.check_limit(size, limits.MAX_BYTES, "unpacked bytes")
+        stream.seek(0)
+        yield stream
+
+
+def check_archive(archive: zipfile.ZipFile) -> None:
+    limits.check_limit(sum(member.file_size for member in archive.infolist()), limits.MAX_BYTES, "unpacked bytes")
+
+
+@contextmanager
+def unzipped(source: Source) -> Iterator[Source]:
+    """Yield a zip as a folder, or as the one thing that it holds. Yield anything else as it is."""
+    if not source.exists():
+        raise FileNotFoundError(f"{source}: there is no such file or folder")
+    if source.suffix.lower() != ".zip" or source.is_dir():
+        yield source
+        return
+    with blaming(source):
+        if not isinstance(source, Path):
+            raise ValueError("it is a zip inside a zip; unpack the outer one first")
+        archive = zipfile.ZipFile(source)
+    with archive:
+        with blaming(source):
+            check_archive(archive)
+        root = zipfile.Path(archive)
+        inside = entries(root)
+        with unzipped(inside[0] if len(inside) == 1 else root) as content:
+            yield content
+
+
+def entries(folder: Source) -> list[Source]:
+    """What a folder holds, by name, without the clutter that operating systems leave in it."""
+    found: list[Source] = [*folder.iterdir()]
+    clutter = (".", "__macosx", "thumbs.db", "desktop.ini")
+    return sorted((entry for entry in found if not entry.name.lower().startswith(clutter)), key=lambda e: e.name)

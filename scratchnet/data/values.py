@@ -1,0 +1,111 @@
+"""The types and shapes that pixels, labels and ids take, whichever format they come from."""
+
+import math
+import re
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from scratchnet.data import limits
+
+Shape = tuple[int, ...]
+Place = Callable[[int], str]  # says where a row is in its file, for messages
+
+SHAPE_OPTION = "shape= (--shape)"
+LABEL_OPTION = "label_column= (--label-column)"
+
+_MISSING = ("na", "n/a", "#n/a", "nan", "null", "none", "?", "-")
+
+
+def is_pixel(values: np.ndarray) -> np.ndarray:
+    """False for NaN, for infinity and for what float32 would turn into it."""
+    return np.abs(values) <= np.finfo(np.float32).max
+
+
+def as_pixels(values: np.ndarray) -> np.ndarray:
+    """uint8 where that holds every value exactly, otherwise float32."""
+    if values.min() >= 0 and values.max() <= 255:
+        small = values.astype(np.uint8, order="C")
+        if values.dtype.kind != "f" or np.array_equal(small, values):
+            return small
+    return values.astype(np.float32, order="C")
+
+
+def as_images(array: np.ndarray, shape: Shape | None) -> np.ndarray:
+    """(N, H, W, C) from (N, H * W * C), (N, H, W) or (N, H, W, C)."""
+    if array.ndim not in (2, 3, 4) or array.size == 0 or array.dtype.kind not in "buif":
+        raise ValueError(f"expected images, but found an array of {array.dtype} with shape {array.shape}")
+    if array.dtype.kind == "f" and not (valid := is_pixel(array)).all():
+        raise ValueError(f"image {np.argwhere(~valid)[0, 0] + 1} has a pixel that is not a finite number")
+    if array.ndim == 2:
+        stored = flat_shape(array.shape[1], shape)
+    else:
+        stored = (*array.shape[1:], 1)[:3]
+        if shape is None and stored[2] > 4:
+            raise ValueError(f"images of shape {stored} seem to have channels first; save them as (N, H, W, C)")
+        if shape is not None and stored[: len(shape)] != shape:
+            raise ValueError(f"expected images of shape {shape}, but they have shape {stored}")
+    return as_pixels(array).reshape(-1, *stored)
+
+
+def fits(pixel_count: int, shape: Shape | None) -> bool:
+    if shape is None:
+        return pixel_count > 1 and math.isqrt(pixel_count) ** 2 == pixel_count
+    return pixel_count == math.prod(shape)
+
+
+def flat_shape(pixel_count: int, shape: Shape | None) -> Shape:
+    """(H, W, C) of an image that is stored as one row."""
+    if not fits(pixel_count, shape):
+        wanted = f"the {math.prod(shape)} of shape {shape}" if shape else "a square image"
+        raise ValueError(
+            f"a row has {pixel_count} pixel columns, which is not {wanted}; "
+            f"look for a missing or extra column, or give the right {SHAPE_OPTION}"
+        )
+    return (*(shape or (math.isqrt(pixel_count),) * 2), 1)[:3]
+
+
+def as_numbers(cells: pd.Series) -> np.ndarray:
+    """Cells as float64, with a decimal point or comma; NaN for a cell that is no number."""
+    text = cells.astype(str).str.strip().str.replace(",", ".")
+    return pd.to_numeric(text, errors="coerce").to_numpy(np.float64)
+
+
+def as_labels(cells: pd.Series, place: Place) -> np.ndarray:
+    """int64 if all are whole numbers, otherwise words."""
+    text = _as_text(cells, place)
+    numbers = as_numbers(cells)
+    is_word = np.isnan(numbers)
+    is_missing = np.isin(np.strings.lower(text), _MISSING)
+    # Digits and letters can be classes side by side, but a lone word among numbers is a slip.
+    if (is_word & ~is_missing).sum() > 1 or is_word.all() or (is_word & ~is_missing).mean() > 0.25:
+        return text
+    is_whole = (np.abs(numbers) < 2**53) & (numbers == np.round(numbers))
+    if not is_whole.all():
+        row = int(np.argmin(is_whole))
+        raise ValueError(f"{place(row)}: expected a whole number as the label, but found {str(text[row])!r}")
+    has_leading_zeros = any(re.fullmatch(r"0\d+", label) for label in set(text))
+    return text if has_leading_zeros else numbers.astype(np.int64)
+
+
+def as_ids(cells: pd.Series, place: Place) -> np.ndarray:
+    """int64 if that would be written back the same, otherwise text such as "007"."""
+    text = _as_text(cells, place)
+    return text.astype(np.int64) if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", id_) for id_ in text) else text
+
+
+def _as_text(cells: pd.Series, place: Place) -> np.ndarray:
+    text = [str(cell).strip() for cell in cells.tolist()]
+    for row, cell in enumerate(text):
+        if not 0 < len(cell) <= limits.MAX_TEXT_LENGTH:
+            problem = f"is over the limit of {limits.MAX_TEXT_LENGTH} characters" if cell else "is empty"
+            raise ValueError(f"{place(row)}: the cell {problem}")
+    return np.array(text, dtype=str)
+
+
+def one_per_image(array: np.ndarray, count: int, what: str) -> pd.Series:
+    """An array of labels or ids as a column of cells."""
+    if array.shape not in ((count,), (count, 1)):
+        raise ValueError(f"expected one {what} for each of {count} images, but found shape {array.shape}")
+    return pd.Series((array.astype(str) if array.dtype.kind == "S" else array).ravel().tolist())
