@@ -64,7 +64,7 @@ def read_competition(path: StrPath, *, shape: Shape | None = None, label_column:
         if test_file is None:
             return Competition(train, dig=dig)
 
-        test = read_source(test_file, shape, None)
+        test = _read_test(test_file, shape, label_column)
         columns, sample_ids = _read_sample_submission(source)
         columns = columns or (("ImageId", "Label") if test.ids is None else ("id", "label"))
         if test.ids is None:
@@ -81,6 +81,16 @@ def _read_labelled(source: Source, shape: Shape | None, label_column: str | None
             "an IDX file needs its label file beside it; pictures need a folder for each class"
         )
     return found
+
+
+def _read_test(source: Source, shape: Shape, label_column: str | None) -> ImageSet:
+    """Most test sets have no labels, so `label_column` applies only to one that asks for it."""
+    try:
+        return read_source(source, shape, None)
+    except ValueError as error:
+        if label_column is None or LABEL_OPTION not in str(error):
+            raise
+    return read_source(source, shape, label_column)
 
 
 def _read_sample_submission(folder: Source) -> tuple[tuple[str, str] | None, np.ndarray]:

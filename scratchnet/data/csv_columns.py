@@ -27,6 +27,7 @@ class Columns:
     label: int | None = None
     id: int | None = None
     indexes: list[int] = field(default_factory=list)
+    unused: list[int] = field(default_factory=list)  # remarks and the like
 
 
 def find_columns(table: CsvTable, shape: Shape | None, label_column: str | None) -> Columns:
@@ -39,16 +40,22 @@ def find_columns(table: CsvTable, shape: Shape | None, label_column: str | None)
         _read_header(table, table.header, columns, label_is_settled=label_column is not None)
         shape = shape or _shape_in_names([table.header[column] for column in columns.pixels])
 
-    needs_label = label_column is None and columns.label is None
-    spare = next((n for n in range(2 + needs_label) if fits(len(columns.pixels) - n, shape)), 0)
-    if spare and columns.id is None and _looks_like_ids(table, columns.pixels[0], could_be_labels=spare == needs_label):
-        columns.id = columns.pixels.pop(0)
-    if needs_label and fits(len(columns.pixels) - 1, shape) and spare:
-        columns.label = _label_at_either_end(table, columns.pixels)
-        columns.pixels.remove(columns.label)
-
+    if not table.header or (columns.label is None and columns.id is None):
+        _guess_unnamed(table, columns, shape, needs_label=label_column is None)
     columns.shape = flat_shape(len(columns.pixels), shape)
     return columns
+
+
+def _guess_unnamed(table: CsvTable, columns: Columns, shape: Shape | None, *, needs_label: bool) -> None:
+    """With a column or two too many for an image, the first may be an id, and the first or last a label."""
+    pixels = columns.pixels
+    spare = next((count for count in range(2 + needs_label) if fits(len(pixels) - count, shape)), 0)
+    if spare and _looks_like_ids(table, pixels[0], could_be_labels=needs_label and spare == 1):
+        columns.id = pixels.pop(0)
+        spare -= 1
+    if spare == 1 and needs_label:
+        columns.label = _label_at_either_end(table, pixels)
+        pixels.remove(columns.label)
 
 
 def _chosen_label(table: CsvTable, choice: str) -> int:
@@ -77,13 +84,14 @@ def _read_header(table: CsvTable, header: list[str], columns: Columns, *, label_
     columns.id = ids[0] if ids else None
     if label_is_settled:
         return
-    candidates = labels + unknown
+    candidates = labels or unknown
     if len(candidates) > 1:
         raise ValueError(
-            f"neither {table.name(candidates[0])} nor {table.name(candidates[1])} is named like a pixel; "
-            f"say which is the label with {LABEL_OPTION}, and the other is left out"
+            f"{table.name(candidates[0])} or {table.name(candidates[1])} could be the label; "
+            f"say which with {LABEL_OPTION}"
         )
     columns.label = candidates[0] if candidates else None
+    columns.unused = [column for column in unknown if column != columns.label]
 
 
 def _sort_pixels(names: dict[int, str]) -> tuple[list[int], list[int]]:

@@ -1,21 +1,27 @@
-"""Finding the table in a CSV file, and handing it to pandas a chunk at a time."""
+"""Finding the table in a CSV file, and keeping its labels and ids apart from its numbers."""
 
 import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import islice
-from typing import IO
+from typing import IO, NamedTuple
 
 import pandas as pd
 
 from scratchnet.data import limits
 
 SEPARATORS = "\t;|, "  # the comma comes late, since it may be a decimal mark
-CELLS_PER_CHUNK = 2_000_000  # pandas needs some 30 bytes for a cell that ends up as one
 PREVIEW_LINES = 20
 
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+
+
+class Row(NamedTuple):
+    line: int
+    text: list[str]  # the cells that were asked for, as typed
+    rest: str  # the other cells, still joined by the separator
 
 
 class CsvTable:
@@ -27,86 +33,87 @@ class CsvTable:
         if not preview:
             raise ValueError("the file is empty")
         counts = {mark: max(line.count(mark) for _, line in preview[-2:]) for mark in SEPARATORS}
-        self._separator = next((m for m in SEPARATORS if counts[m] and 3 * counts[m] >= max(counts.values())), ",")
+        self.separator = next((m for m in SEPARATORS if counts[m] and 3 * counts[m] >= max(counts.values())), ",")
 
-        rows = [(number, self._cells(number, line)) for number, line in preview]
+        # np.savetxt starts its header with "# ", and spreadsheets pad a title with separators.
+        rows = [(number, self._cells(number, line.removeprefix("# ").rstrip(SEPARATORS))) for number, line in preview]
         widest = max(len(cells) for _, cells in rows)
         limits.check_limit(widest, limits.MAX_COLUMNS, "columns")
         top_line, top_cells = next(row for row in rows if not _is_title(row[1], widest))
         self.width = len(top_cells)
-        self.header = [cell.lstrip("# ") for cell in top_cells] if _is_header(top_cells) else None
+        self.header = top_cells if _is_header(top_cells) else None
         self._first_line = top_line + (self.header is not None)
+        next(islice(self.rows([]), 1, None), None)  # a ragged top must not pass for a wrong number of pixels
 
     def name(self, column: int) -> str:
         """A column as messages call it."""
         return f"column {self.header[column]!r}" if self.header and self.header[column] else f"column {column + 1}"
 
-    def chunks(self, text_columns: Sequence[int], *, only_those: bool = False) -> Iterator[pd.DataFrame]:
-        """Frames indexed by line number. `text_columns` stay as typed; pandas infers the types of the others."""
-        rows = self._rows()
-        found_rows = False
-        while lines := dict(islice(rows, max(CELLS_PER_CHUNK // self.width, 100))):
-            found_rows = True
-            text = "\n".join(lines.values())
-            frame = pd.read_csv(
-                io.BytesIO(text.encode()),
-                sep=self._separator,
-                decimal="," if self._separator != "," and "," in text and "." not in text else ".",
-                header=None,
-                usecols=list(text_columns) if only_those else None,
-                converters=dict.fromkeys(text_columns, str),
-                skipinitialspace=self._separator != " ",
-                na_filter=False,
-                low_memory=False,
-            )
-            yield frame.set_axis(list(lines))
-        if not found_rows:
-            raise ValueError("there are no rows of data below the header")
-
-    def text(self, columns: Sequence[int]) -> pd.DataFrame:
-        """A few whole columns, as typed."""
-        return pd.concat(self.chunks(columns, only_those=True))
-
-    def _rows(self) -> Iterator[tuple[int, str]]:
-        """The lines of data. Their widths are checked here because pandas pads a short row without a word."""
+    def rows(self, text_columns: Sequence[int]) -> Iterator[Row]:
+        """Every row of data, with `text_columns` (in rising order) taken out of it."""
+        # Splitting is slow, so a line is split only as far in from each end as these columns lie.
+        positions = [column if 2 * column < self.width else column - self.width for column in text_columns]
+        from_left, from_right = max([-1, *positions]) + 1, -min([0, *positions])
+        number = 0
         for number, line in self._lines():
             if number < self._first_line:
                 continue
-            width = len(self._cells(number, line)) if '"' in line else line.count(self._separator) + 1
-            if width < self.width:
-                raise ValueError(
-                    f"line {number}, {self.name(width)}: the cell is empty or the row is cut off; "
-                    f"it has {width} of {self.width} cells"
-                )
-            if width > self.width:
-                raise ValueError(
-                    f"line {number}: the row goes on after {self.name(self.width - 1)}; "
-                    f"it has {width} cells where the first row has {self.width}"
-                )
-            yield number, line
+            line = self._at_full_width(number, line)
+            if '"' in line:
+                cells = self._cells(number, line)
+                text = [cells[position] for position in positions]
+                cells = [cell.replace(",", ".").replace(self.separator, "_") for cell in cells]  # safe to rejoin
+            else:
+                *cells, tail = line.split(self.separator, from_left)
+                cells += tail.rsplit(self.separator, from_right)
+                text = [cells[position].strip() for position in positions]
+            for index in sorted((position % len(cells) for position in positions), reverse=True):
+                del cells[index]
+            yield Row(number, text, self.separator.join(cells))
+        if number < self._first_line:
+            raise ValueError("there are no rows of data below the header")
+
+    def text(self, columns: Sequence[int]) -> pd.DataFrame:
+        """A few whole columns as typed, indexed by line number."""
+        return text_frame({row.line: row.text for row in self.rows(columns)}, columns)
+
+    def _at_full_width(self, number: int, line: str) -> str:
+        """The line without spare separators at its end, or an error if it is ragged."""
+        width = len(self._cells(number, line)) if '"' in line else line.count(self.separator) + 1
+        if width >= self.width and line.endswith(spare := self.separator * (width - self.width)):
+            return line.removesuffix(spare)
+        if width < self.width:
+            fault = f"line {number}, {self.name(width)}: the row is cut off"
+        else:
+            fault = f"line {number}: the row goes on after {self.name(self.width - 1)}"
+        raise ValueError(f"{fault}; it has {width} cells where the first row has {self.width}")
 
     def _lines(self) -> Iterator[tuple[int, str]]:
-        """Numbered lines from the top, without blank ones and without separators at their ends."""
+        """Numbered lines from the top, without blank ones."""
         self._stream.seek(0)
         text = io.TextIOWrapper(self._stream, encoding="utf-8-sig", errors="replace")
         try:
-            for number, line in enumerate(iter(lambda: text.readline(limits.MAX_LINE_LENGTH + 1), ""), start=1):
+            for number, line in enumerate(iter(partial(text.readline, limits.MAX_LINE_LENGTH + 1), ""), start=1):
                 limits.check_limit(number, limits.MAX_LINES, "lines")
                 limits.check_limit(len(line), limits.MAX_LINE_LENGTH, "characters in a line")
                 if "\0" in line or "\ufffd" in line:
                     raise ValueError(f"line {number} is not UTF-8 text; save the file as CSV UTF-8")
-                if line.strip(SEPARATORS + '"\n'):
-                    yield number, line.rstrip(SEPARATORS + "\n")
+                if line.lstrip(SEPARATORS + '"\n'):
+                    yield number, line.rstrip(" \n")
         finally:
             if not text.closed:
                 text.detach()  # or the wrapper would close the stream
 
     def _cells(self, number: int, line: str) -> list[str]:
         try:
-            reader = csv.reader([line], delimiter=self._separator, skipinitialspace=self._separator != " ", strict=True)
+            reader = csv.reader([line], delimiter=self.separator, skipinitialspace=self.separator != " ", strict=True)
             return [cell.strip() for cell in next(reader)]
         except csv.Error as error:
             raise ValueError(f"line {number}: a quotation mark is out of place or a cell is huge ({error})") from error
+
+
+def text_frame(cells_by_line: dict[int, list[str]], columns: Sequence[int]) -> pd.DataFrame:
+    return pd.DataFrame(list(cells_by_line.values()), index=list(cells_by_line), columns=list(columns), dtype=object)
 
 
 def _numbers_and_words(cells: list[str]) -> tuple[list[str], int]:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from typing import IO
+from typing import IO, cast
 
 import numpy as np
 
@@ -53,4 +53,4 @@ def _label_file(source: Source) -> Source | None:
     wanted = re.sub(r"idx\d", "idx1", re.sub(r"^x_", "y_", plain(source.name)).replace("images", "labels"))
     if wanted == plain(source.name):
         return None
-    return next((entry for entry in entries(source.parent) if plain(entry.name) == wanted), None)
+    return next((entry for entry in entries(cast(Source, source.parent)) if plain(entry.name) == wanted), None)

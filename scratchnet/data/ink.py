@@ -38,13 +38,32 @@ def _grey(picture: Image.Image) -> np.ndarray:
     return _resize(grey * opacity + backdrop * (1 - opacity), *size)
 
 
+def _lighting(grey: np.ndarray) -> np.ndarray:
+    """The quadratic surface that fits the picture's border, which is mostly bare paper."""
+    y, x = np.meshgrid(*(np.linspace(-1, 1, side, dtype=np.float32) for side in grey.shape), indexing="ij")
+    terms = np.stack([np.ones_like(x), x, y, x * x, x * y, y * y], axis=-1)  # (H, W, 6)
+    inputs, targets = _border(terms), _border(grey)
+    weights = np.ones_like(targets)
+    for _ in range(30):  # reweighting leads to the least absolute error, which ink on the border hardly moves
+        fit = np.linalg.lstsq(inputs * weights[:, None], targets * weights)[0]
+        weights = (np.abs(inputs @ fit - targets) + 1) ** -0.5
+    return terms @ fit
+
+
+def _border(values: np.ndarray) -> np.ndarray:
+    return np.concatenate([values[0], values[-1], values[:, 0], values[:, -1]])
+
+
 def _ink(grey: np.ndarray) -> np.ndarray:
     """How far each pixel stands out from the paper around it, 0 to 1."""
-    # Light ink is dark ink in the negative. The wrong guess leaves strokes in the paper, and ink along the border.
-    guesses = [(side, _paper(side)) for side in (grey, -grey)]
+    # Light ink is dark ink in the negative, and evening out the light helps with dark corners but not with shadows.
+    # A wrong guess leaves slopes or strokes in the paper, and ink along the border.
+    evened = grey - _lighting(grey)
+    guesses = [(side, _paper(side)) for side in (grey, -grey, evened, -evened)]
     side, paper = min(guesses, key=lambda guess: _misfit(*guess))
     ink = paper - side
-    if ink.max() < 10:
+    grain = np.quantile(np.abs(np.diff(ink.ravel(), prepend=0)), 0.25)
+    if ink.max() < max(10, 15 * grain):
         raise ValueError("the picture is blank: nothing stands out from its background")
     ink /= ink.max()
     return np.where(ink < FAINT, 0, ink)
@@ -64,8 +83,7 @@ def _paper(grey: np.ndarray) -> np.ndarray:
 
 def _misfit(grey: np.ndarray, paper: np.ndarray) -> float:
     roughness = sum(np.abs(np.diff(paper, axis=axis)).sum() for axis in (0, 1))
-    ink = np.abs(paper - grey)
-    return float(roughness + ink[[0, -1]].sum() + ink[:, [0, -1]].sum())
+    return float(roughness + np.abs(_border(paper - grey)).sum())
 
 
 def _extent(mass: np.ndarray) -> slice:

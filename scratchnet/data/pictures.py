@@ -90,4 +90,4 @@ def _stored_pixels(picture: Image.Image, shape: Shape | None) -> np.ndarray:
     picture = picture.convert("F") if is_16_bit else picture.convert("RGBA").convert(_MODES[channels])
     if shape:
         picture = picture.resize((shape[1], shape[0]))
-    return as_pixels(np.broadcast_to(np.atleast_3d(picture), (picture.height, picture.width, channels)))
+    return as_pixels(np.broadcast_to(np.atleast_3d(np.asarray(picture)), (picture.height, picture.width, channels)))

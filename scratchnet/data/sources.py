@@ -32,16 +32,20 @@ def blaming(culprit: object) -> Iterator[None]:
 def open_bytes(source: Source) -> Iterator[IO[bytes]]:
     """Yield the unpacked content of a file, and blame the file for whatever is wrong with it."""
     with blaming(source), source.open("rb") as file:
-        stream = cast(IO[bytes], gzip.GzipFile(fileobj=file)) if source.suffix.lower() == ".gz" else file
-        if isinstance(stream, gzip.GzipFile):  # gzip has no reliable record of its size
-            size = 0
-            while size <= limits.MAX_BYTES and (block := stream.read(2**18)):
-                size += len(block)
-        else:
-            size = stream.seek(0, io.SEEK_END) if isinstance(source, Path) else 0  # a zip is checked as a whole
+        size = file.seek(0, io.SEEK_END)
         limits.check_limit(size, limits.MAX_BYTES, "unpacked bytes")
-        stream.seek(0)
-        yield stream
+        file.seek(0)
+        yield _checked_gzip(file, size) if source.suffix.lower() == ".gz" else file
+
+
+def _checked_gzip(file: IO[bytes], packed_size: int) -> IO[bytes]:
+    """gzip keeps no reliable record of its size, so unpack it once to measure, which is quick beside parsing."""
+    limit = min(limits.MAX_BYTES, max(limits.SMALL_BYTES, limits.MAX_GZIP_GROWTH * packed_size))
+    stream = gzip.GzipFile(fileobj=file)
+    while stream.read(2**18):
+        limits.check_limit(stream.tell(), limit, "unpacked bytes")
+    stream.seek(0)
+    return cast(IO[bytes], stream)
 
 
 def check_archive(archive: zipfile.ZipFile) -> None:
@@ -51,7 +55,7 @@ def check_archive(archive: zipfile.ZipFile) -> None:
 @contextmanager
 def unzipped(source: Source) -> Iterator[Source]:
     """Yield a zip as a folder, or as the one thing that it holds. Yield anything else as it is."""
-    if not source.exists():
+    if isinstance(source, Path) and not source.exists():
         raise FileNotFoundError(f"{source}: there is no such file or folder")
     if source.suffix.lower() != ".zip" or source.is_dir():
         yield source

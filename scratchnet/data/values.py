@@ -68,8 +68,9 @@ def flat_shape(pixel_count: int, shape: Shape | None) -> Shape:
 
 def as_numbers(cells: pd.Series) -> np.ndarray:
     """Cells as float64, with a decimal point or comma; NaN for a cell that is no number."""
-    text = cells.astype(str).str.strip().str.replace(",", ".")
-    return pd.to_numeric(text, errors="coerce").to_numpy(np.float64)
+    codes, distinct = pd.factorize(cells.astype(str).to_numpy(object), use_na_sentinel=False)  # cells repeat a lot
+    text = pd.Series([str(cell).strip().replace(",", ".") for cell in distinct], dtype=object)
+    return pd.to_numeric(text, errors="coerce").to_numpy(np.float64)[codes]
 
 
 def as_labels(cells: pd.Series, place: Place) -> np.ndarray:
@@ -77,15 +78,15 @@ def as_labels(cells: pd.Series, place: Place) -> np.ndarray:
     text = _as_text(cells, place)
     numbers = as_numbers(cells)
     is_word = np.isnan(numbers)
-    is_missing = np.isin(np.strings.lower(text), _MISSING)
-    # Digits and letters can be classes side by side, but a lone word among numbers is a slip.
-    if (is_word & ~is_missing).sum() > 1 or is_word.all() or (is_word & ~is_missing).mean() > 0.25:
+    is_word[is_word] = ~np.isin(np.strings.lower(text[is_word]), _MISSING)
+    # Digits and letters can be classes side by side, but a rare word among numbers is a slip.
+    if is_word.mean() > (0.25 if is_word.sum() == 1 else 0.01):
         return text
     is_whole = (np.abs(numbers) < 2**53) & (numbers == np.round(numbers))
     if not is_whole.all():
         row = int(np.argmin(is_whole))
         raise ValueError(f"{place(row)}: expected a whole number as the label, but found {str(text[row])!r}")
-    has_leading_zeros = any(re.fullmatch(r"0\d+", label) for label in set(text))
+    has_leading_zeros = any(re.fullmatch(r"0\d+", label) for label in set(text.tolist()))
     return text if has_leading_zeros else numbers.astype(np.int64)
 
 
