@@ -103,9 +103,9 @@ def _sort_pixels(names: dict[int, str]) -> tuple[list[int], list[int]]:
     in_file_order = [column for column in names if patterns[column] == common]
     numbers = {column: _numbers_in(names[column]) for column in in_file_order}
     pixels = sorted(in_file_order, key=numbers.__getitem__)
-    for before, after in pairwise(pixels):
+    for before, after in pairwise(pixels if pixels != in_file_order else []):  # a new order must leave no doubt
         is_gap = len(numbers[after]) == 1 and numbers[after][0] != numbers[before][0] + 1
-        if pixels != in_file_order and (is_gap or numbers[before] == numbers[after]):
+        if is_gap or numbers[before] == numbers[after]:
             raise ValueError(
                 f"the {count} pixel columns cannot be put in order: {names[before]!r} is followed by {names[after]!r}"
             )
@@ -124,8 +124,12 @@ def _shape_in_names(names: list[str]) -> Shape | None:
 
 def _looks_like_ids(table: CsvTable, column: int, *, could_be_labels: bool) -> bool:
     """Ids never repeat. Nor need the labels of ten rows, if they are digits."""
-    cells = table.text([column])[column]
-    return cells.is_unique and (len(cells) > 10 or not could_be_labels)
+    seen = set()
+    for row in table.rows([column]):
+        if row.text[0] in seen:
+            return False
+        seen.add(row.text[0])
+    return len(seen) > 10 or not could_be_labels
 
 
 def _label_at_either_end(table: CsvTable, columns: list[int]) -> int:

@@ -1,5 +1,6 @@
 """Files and folders, plain, gzipped or inside a zip, and errors that say which file is at fault."""
 
+import errno
 import gzip
 import io
 import zipfile
@@ -24,7 +25,9 @@ def blaming(culprit: object) -> Iterator[None]:
         yield
     except ValueError as error:
         raise ValueError(f"{culprit}: {error}") from error
-    except _DAMAGE as error:
+    except (*_DAMAGE, OSError) as error:
+        if not isinstance(error, _DAMAGE) and error.errno != errno.EINVAL:  # EINVAL: a zip pointed outside itself
+            raise
         raise ValueError(f"{culprit}: it cannot be unpacked, and may be damaged or cut off ({error})") from error
 
 
