@@ -1,0 +1,41 @@
+"""A readable, fast CNN framework with hand-written backprop, on NumPy and CuPy."""
+
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from scratchnet import callbacks, initializers, layers, losses, models, optimizers, recipes, regularizers, utils
+from scratchnet.gradient_check import gradcheck
+from scratchnet.layers import Input
+from scratchnet.models import Sequential, load_model
+
+if TYPE_CHECKING:
+    from scratchnet import analysis, cli, commands, data, experiments
+
+__all__ = [
+    "Input",
+    "Sequential",
+    "analysis",
+    "callbacks",
+    "cli",
+    "commands",
+    "data",
+    "experiments",
+    "gradcheck",
+    "initializers",
+    "layers",
+    "load_model",
+    "losses",
+    "models",
+    "optimizers",
+    "recipes",
+    "regularizers",
+    "utils",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """The remaining modules load at first use, because pandas and matplotlib are slow to import."""
+    if name in __all__:
+        return importlib.import_module(f"scratchnet.{name}")
+    raise AttributeError(f"module 'scratchnet' has no attribute {name!r}")

@@ -1,6 +1,51 @@
+import sys
+from contextlib import nullcontext
+
+import cupy_double
+import pytest
 from hypothesis import HealthCheck, settings
+
+import scratchnet as sn
+from scratchnet.backend import get_device
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=25, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    sn.utils.set_random_seed(0)
+
+
+@pytest.fixture
+def double(monkeypatch):
+    """Makes device="gpu" mean the CuPy double. Returns its count of transfers."""
+    monkeypatch.setitem(sys.modules, "cupy", cupy_double.module())
+    cupy_double.transfers.clear()
+    return cupy_double.transfers
+
+
+@pytest.fixture(scope="session")
+def real_gpu():
+    if get_device("auto").name != "gpu":
+        pytest.skip("needs a GPU")
+
+
+@pytest.fixture(params=["double", "real_gpu"])
+def gpu(request):
+    """Runs a test on the CuPy double, and again on a real GPU if there is one."""
+    request.getfixturevalue(request.param)
+    return "gpu"
+
+
+@pytest.fixture
+def workers(monkeypatch):
+    """workers(n) makes every batch, however small, split over n threads."""
+
+    def use(count):
+        monkeypatch.setattr("scratchnet.training.engine.claim_cores", lambda: nullcontext(count))
+        monkeypatch.setattr("scratchnet.training.engine.SHARD_VALUES", 1)
+
+    return use

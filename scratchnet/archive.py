@@ -1,0 +1,95 @@
+"""The file format: a tree of JSON values and arrays, as one .npz. Nothing in it is pickled, so reading runs nothing."""
+
+import json
+import math
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tokenize import TokenError
+from typing import Any
+
+import numpy as np
+
+from scratchnet.files import StrPath, atomic_write
+
+FORMAT_VERSION = 1
+MAX_BYTES = 4 << 30  # decoded
+MANIFEST = "scratchnet.json"
+ARRAY_KEY = "$array"
+
+
+def write_archive(path: StrPath, tree: dict[str, Any]) -> None:
+    arrays: dict[str, Any] = {}
+
+    def set_aside(value: object) -> object:
+        if isinstance(value, np.generic):
+            return value.item()
+        if not isinstance(value, np.ndarray) or value.dtype.hasobject:
+            raise ValueError(f"Cannot save a {type(value).__name__}: only numbers, text, arrays, lists and dicts.")
+        name = f"array_{len(arrays)}"
+        arrays[name] = value
+        return {ARRAY_KEY: name}
+
+    manifest = json.dumps({"format_version": FORMAT_VERSION, **tree}, default=set_aside).encode()
+    if len(manifest) + sum(array.nbytes for array in arrays.values()) > MAX_BYTES:
+        raise ValueError(f"Cannot save {path}: it would pass the limit of {MAX_BYTES >> 30} GiB.")
+    arrays[MANIFEST] = np.frombuffer(manifest, np.uint8)
+    with atomic_write(path) as file:
+        np.savez(file, **arrays)
+
+
+@contextmanager
+def read_archive(path: StrPath) -> Iterator[dict[str, Any]]:
+    """Yield the tree. If using it shows that parts are missing or malformed, that too is reported as damage."""
+    with Path(path).open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                tree = _read_tree(archive)
+            yield tree
+        except UnusableFileError as error:
+            raise ValueError(f"{path} {error}") from None
+        except _DAMAGE as error:
+            raise ValueError(f"{path} is damaged, or is not a scratchnet model: {error}") from error
+
+
+class UnusableFileError(Exception):
+    """A sound file that cannot be used. The message continues a sentence that starts with the file's name."""
+
+
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, SyntaxError, TokenError),  # in the bytes
+    *(ValueError, LookupError, TypeError, AttributeError, ArithmeticError, MemoryError),  # in the tree
+)
+
+
+def _read_tree(archive: zipfile.ZipFile) -> dict[str, Any]:
+    if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+        raise UnusableFileError(f"unpacks to more than the limit of {MAX_BYTES >> 30} GiB.")
+
+    def read_array(name: str) -> np.ndarray:
+        with archive.open(f"{name}.npy") as member:
+            np.lib.format.read_magic(member)
+            shape, fortran_order, dtype = np.lib.format.read_array_header_1_0(member)
+            values = np.frombuffer(member.read(), dtype)  # to the end, which checks the CRC
+        if len(values) != math.prod(shape):
+            raise ValueError(f"{name} does not have the size that it declares")
+        return values.reshape(shape, order="F" if fortran_order else "C").copy()
+
+    manifest = read_array(MANIFEST).tobytes()
+    version = json.loads(manifest)["format_version"]
+    if version > FORMAT_VERSION:
+        raise UnusableFileError(
+            f"has format version {version}, newer than this scratchnet's {FORMAT_VERSION}. Upgrade it."
+        )
+    loaded: dict[str, np.ndarray] = {}
+
+    def with_arrays(node: dict[str, Any]) -> Any:
+        if ARRAY_KEY not in node:
+            return node
+        if node[ARRAY_KEY] not in loaded:
+            loaded[node[ARRAY_KEY]] = read_array(node[ARRAY_KEY])
+        return loaded[node[ARRAY_KEY]]
+
+    return json.loads(manifest, object_hook=with_arrays)

@@ -1,0 +1,36 @@
+"""What a device must provide."""
+
+from abc import ABC, abstractmethod
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+Array: TypeAlias = Any  # a NumPy or a CuPy array; the two share no base class
+Shape: TypeAlias = tuple[int, ...]
+
+
+class Device(ABC):
+    name: str
+    xp: Any  # the array module: numpy or cupy
+    block_bytes: int  # long computations go block by block, so that their temporaries stay in the cache
+
+    @abstractmethod
+    def empty(self, shape: Shape, dtype: DTypeLike) -> Array:
+        """An uninitialised array, in recycled memory."""
+
+    @abstractmethod
+    def matmul(self, a: Array, b: Array, out: Array) -> None:
+        """out = a @ b."""
+
+    @abstractmethod
+    def to_host(self, array: Array) -> np.ndarray:
+        """A NumPy copy. On a GPU this waits for all queued work."""
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return type(self), ()  # a copied or pickled model gets fresh devices
+
+    def blocks(self, count: int, item_bytes: int) -> list[slice]:
+        """Cut `count` items into runs of about `block_bytes`."""
+        length = max(1, self.block_bytes // max(1, item_bytes))
+        return [slice(start, min(start + length, count)) for start in range(0, count, length)]

@@ -1,0 +1,19 @@
+"""From a device's name to the device."""
+
+from scratchnet.backend.cpu import Cpu
+from scratchnet.backend.device import Device
+from scratchnet.backend.gpu import Gpu, GpuUnavailableError
+
+DEVICE_NAMES = ("cpu", "gpu", "auto")
+
+
+def get_device(name: str) -> Device:
+    """Only "auto" falls back to the CPU; "gpu" raises GpuUnavailableError with the cause."""
+    if name not in DEVICE_NAMES:
+        raise ValueError(f"device must be one of {', '.join(DEVICE_NAMES)}; got {name!r}.")
+    try:
+        return Cpu() if name == "cpu" else Gpu()
+    except GpuUnavailableError:
+        if name == "gpu":
+            raise
+        return Cpu()

@@ -1,0 +1,255 @@
+"""Code that runs at set moments of `fit`."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from scratchnet.checkpoints import restore_checkpoint, run_settings, save_checkpoint
+from scratchnet.config import Configurable, number, one_of, whole_number
+from scratchnet.files import StrPath
+from scratchnet.training.loop import Logs, Run
+
+if TYPE_CHECKING:
+    from scratchnet.models import Sequential
+
+
+class Callback:
+    """Override any of the `on_` methods. Epochs and batches count from 0."""
+
+    run: Run
+    runs_last: ClassVar[bool] = False
+    saved_attributes: ClassVar[tuple[str, ...]] = ()  # what a checkpoint keeps: numbers, text, arrays, lists, dicts
+
+    @property
+    def model(self) -> "Sequential":
+        return self.run.model
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return {"epochs": self.run.epochs, "steps": self.run.training.steps, "verbose": self.run.verbose}
+
+    @property
+    def wants_batch_logs(self) -> bool:
+        return any(
+            vars(cls).keys() & {"on_train_batch_end", "on_batch_end"}
+            for cls in type(self).__mro__
+            if cls is not Callback
+        )
+
+    def on_train_begin(self, logs: Logs) -> None: ...
+
+    def on_epoch_begin(self, epoch: int, logs: Logs) -> None: ...
+
+    def on_train_batch_begin(self, batch: int, logs: Logs) -> None:
+        self.on_batch_begin(batch, logs)
+
+    def on_train_batch_end(self, batch: int, logs: Logs) -> None:
+        """`logs` holds the epoch's means so far. Overriding this makes each step wait for a GPU."""
+        self.on_batch_end(batch, logs)
+
+    def on_batch_begin(self, batch: int, logs: Logs) -> None: ...
+
+    def on_batch_end(self, batch: int, logs: Logs) -> None: ...
+
+    def on_epoch_end(self, epoch: int, logs: Logs) -> None: ...
+
+    def on_train_end(self, logs: Logs) -> None: ...
+
+
+class History(Callback):
+    """What `fit` returns. `history` maps each score's name to its value after every epoch."""
+
+    saved_attributes = ("epoch", "history")
+
+    def __init__(self) -> None:
+        self.epoch: list[int] = []
+        self.history: dict[str, list[float]] = {}
+
+    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
+        self.epoch.append(epoch)
+        for name, value in logs.items():
+            self.history.setdefault(name, []).append(value)
+
+    def on_train_end(self, logs: Logs) -> None:
+        del self.run  # it holds the training data
+
+
+class LearningRateScheduler(Callback):
+    """Sets each epoch's learning rate to `schedule(epoch, learning_rate)`."""
+
+    def __init__(self, schedule: Callable[[int, float], float]) -> None:
+        self.schedule = schedule
+
+    def on_epoch_begin(self, epoch: int, logs: Logs) -> None:
+        self.model.optimizer.learning_rate = self.schedule(epoch, self.model.optimizer.learning_rate)
+
+    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
+        logs["learning_rate"] = self.model.optimizer.learning_rate
+
+
+class _Monitor(Callback, Configurable):
+    """Follows one score and remembers its best value."""
+
+    def __init__(self, monitor: str, mode: str, min_delta: float, verbose: int) -> None:
+        self.monitor, self.mode, self.verbose = monitor, mode, verbose
+        self.min_delta = number("min_delta", min_delta)
+        if one_of("mode", mode, ("auto", "min", "max")) == "auto" and not monitor.endswith(("loss", "accuracy", "acc")):
+            raise ValueError(f'Should {monitor!r} rise or fall? Pass mode="max" or mode="min".')
+        self.sign = -1 if mode == "min" or (mode == "auto" and monitor.endswith("loss")) else 1
+        self.best: float | None = None
+
+    def improved(self, logs: Logs) -> bool:
+        if self.monitor not in logs:
+            raise ValueError(
+                f"{type(self).__name__} monitors {self.monitor!r}, but the scores are {', '.join(logs)}. "
+                "Those that start with val_ need validation_split or validation_data."
+            )
+        value = logs[self.monitor]
+        better = not math.isnan(value) and (self.best is None or self.sign * (value - self.best) > self.min_delta)
+        if better:
+            self.best = value
+        return better
+
+    def say(self, message: str) -> None:
+        if self.verbose:
+            print(message, flush=True)
+
+
+class ReduceLROnPlateau(_Monitor):
+    """Multiplies the learning rate by `factor` after `patience` epochs without improvement."""
+
+    saved_attributes = ("best", "wait", "cooling")
+
+    def __init__(
+        self,
+        monitor: str = "val_loss",
+        factor: float = 0.1,
+        patience: int = 10,
+        verbose: int = 0,
+        mode: str = "auto",
+        min_delta: float = 1e-4,
+        cooldown: int = 0,
+        min_lr: float = 0.0,
+    ) -> None:
+        super().__init__(monitor, mode, min_delta, verbose)
+        self.factor = number("factor", factor, below=1)
+        self.patience = whole_number("patience", patience, least=0)
+        self.cooldown = whole_number("cooldown", cooldown, least=0)
+        self.min_lr = number("min_lr", min_lr)
+
+    def on_train_begin(self, logs: Logs) -> None:
+        self.best, self.wait, self.cooling = None, 0, 0
+
+    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
+        optimizer = self.model.optimizer
+        logs["learning_rate"] = optimizer.learning_rate
+        if self.cooling:
+            self.cooling -= 1
+        if self.improved(logs):
+            self.wait = 0
+        elif not self.cooling:
+            self.wait += 1
+            if self.wait >= self.patience and optimizer.learning_rate > self.min_lr:
+                optimizer.learning_rate = max(optimizer.learning_rate * self.factor, self.min_lr)
+                self.wait, self.cooling = 0, self.cooldown
+                self.say(f"{self.monitor} has stalled: the learning rate is now {optimizer.learning_rate:.3g}.")
+
+
+class EarlyStopping(_Monitor):
+    """Stops after `patience` epochs without improvement.
+
+    `restore_best_weights` brings back the best epoch's weights and moving statistics, however training ends.
+    """
+
+    saved_attributes = ("best", "wait", "best_epoch", "best_weights", "stopped_epoch")
+
+    def __init__(
+        self,
+        monitor: str = "val_loss",
+        min_delta: float = 0.0,
+        patience: int = 0,
+        verbose: int = 0,
+        mode: str = "auto",
+        *,
+        restore_best_weights: bool = False,
+        start_from_epoch: int = 0,
+    ) -> None:
+        super().__init__(monitor, mode, min_delta, verbose)
+        self.patience = whole_number("patience", patience, least=0)
+        self.restore_best_weights = bool(restore_best_weights)
+        self.start_from_epoch = whole_number("start_from_epoch", start_from_epoch, least=0)
+
+    def on_train_begin(self, logs: Logs) -> None:
+        self.best, self.wait, self.best_epoch, self.stopped_epoch = None, 0, 0, 0
+        self.best_weights: list[Any] = []
+
+    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
+        if epoch < self.start_from_epoch:
+            return
+        if self.improved(logs):
+            self.wait, self.best_epoch = 0, epoch
+            if self.restore_best_weights:
+                self.best_weights = self.model.get_weights()
+            return
+        self.wait += 1
+        if self.wait >= self.patience:
+            self.stopped_epoch, self.model.stop_training = epoch, True
+            self.say(f"{self.monitor} has not improved since epoch {self.best_epoch + 1}: stopping.")
+
+    def on_train_end(self, logs: Logs) -> None:
+        if self.best_weights:
+            self.model.set_weights(self.best_weights)
+            self.say(f"Keeping epoch {self.best_epoch + 1}, with {self.monitor} {self.best:.4f}.")
+
+
+class ModelCheckpoint(_Monitor):
+    """Saves the model after each epoch, or each best one. `filepath` may hold fields such as {epoch} and {val_loss}."""
+
+    saved_attributes = ("best",)
+
+    def __init__(
+        self,
+        filepath: StrPath,
+        monitor: str = "val_loss",
+        verbose: int = 0,
+        save_best_only: bool = False,
+        *,
+        mode: str = "auto",
+    ) -> None:
+        super().__init__(monitor, mode, 0, verbose)
+        self.filepath, self.save_best_only = str(filepath), bool(save_best_only)
+
+    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
+        if self.save_best_only and not self.improved(logs):
+            return
+        try:
+            path = Path(self.filepath.format(epoch=epoch + 1, **logs))
+        except KeyError as error:
+            raise ValueError(f"{self.filepath} names {error}, but there are only epoch, {', '.join(logs)}.") from None
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self.model.save(path)
+        self.say(f"Saved {path}.")
+
+
+class BackupAndRestore(Callback):
+    """Saves a checkpoint after each epoch. The same `fit` call, run again, goes on from it exactly."""
+
+    runs_last = True  # to save what the others did this epoch, and to restore after they have reset
+
+    def __init__(self, backup_dir: StrPath, *, delete_checkpoint: bool = True) -> None:
+        self.path = Path(backup_dir) / "checkpoint.npz"
+        self.delete_checkpoint = bool(delete_checkpoint)
+
+    def on_train_begin(self, logs: Logs) -> None:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        self.settings = run_settings(self.run)
+        if self.path.exists():
+            restore_checkpoint(self.path, self.run, self.settings)
+
+    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
+        save_checkpoint(self.path, self.run, self.settings)
+
+    def on_train_end(self, logs: Logs) -> None:
+        if self.delete_checkpoint:
+            self.path.unlink(missing_ok=True)

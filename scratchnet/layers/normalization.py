@@ -1,0 +1,128 @@
+"""Batch normalization, and scaling samples to unit length."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from scratchnet import initializers, regularizers
+from scratchnet.backend import Array, Shape, Step
+from scratchnet.config import number
+from scratchnet.initializers import Initializer
+from scratchnet.layers.base import Cache, Grads, Layer
+from scratchnet.regularizers import Regularizer
+
+
+class BatchNormalization(Layer):
+    """y = gamma · x_hat + beta for each channel, where x_hat = (x − mean) / sqrt(variance + epsilon).
+
+    Training uses the mean and variance of the batch, over samples and pixels. Inference, and a layer that is
+    not trainable, use their moving averages.
+    """
+
+    saved_attributes = ("batches_seen",)
+
+    def __init__(
+        self,
+        axis: int = -1,
+        momentum: float = 0.99,
+        epsilon: float = 1e-3,
+        center: bool = True,
+        scale: bool = True,
+        beta_initializer: str | Initializer = "zeros",
+        gamma_initializer: str | Initializer = "ones",
+        *,
+        beta_regularizer: str | Regularizer | None = None,
+        gamma_regularizer: str | Regularizer | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.axis, self.center, self.scale = axis, bool(center), bool(scale)
+        self.momentum = number("momentum", momentum, below=1)
+        self.epsilon = number("epsilon", epsilon)
+        self.beta_initializer = initializers.get(beta_initializer)
+        self.gamma_initializer = initializers.get(gamma_initializer)
+        self.beta_regularizer = regularizers.get(beta_regularizer)
+        self.gamma_regularizer = regularizers.get(gamma_regularizer)
+        self.batches_seen = 0
+
+    def build(self, input_shape: Shape) -> None:
+        if self.axis not in (-1, len(input_shape)):
+            raise ValueError(f"channels are always last, so axis must be -1; got {self.axis!r}.")
+        shape = input_shape[-1:]
+        self.gamma = (
+            self.add_weight("gamma", shape, self.gamma_initializer, self.gamma_regularizer) if self.scale else 1
+        )
+        self.beta = self.add_weight("beta", shape, self.beta_initializer, self.beta_regularizer) if self.center else 0
+        self.moving_mean = self.add_weight("moving_mean", shape, "zeros", trainable=False)
+        self.moving_variance = self.add_weight("moving_variance", shape, "ones", trainable=False)
+
+    def forward(self, x: Array, step: Step) -> tuple[Array, Cache]:
+        if step.training and self.trainable:
+            count = _values_per_channel(x, step)
+            mean = step.sum_across_workers(step.channel_sums(x)) / count
+            centred = step.channel_affine(-mean, (x, None))  # first, as E[x²] − E[x]² would cancel badly
+            variance = step.sum_across_workers(step.channel_dots(centred, centred)) / count
+            if count > 1:  # a single value says nothing about the variance
+                step.updates.append(partial(self._track, mean, variance))
+        else:
+            centred, variance = step.channel_affine(-self.moving_mean, (x, None)), self.moving_variance
+        inverse_std = 1 / step.xp.sqrt(variance + self.epsilon)
+        y = step.channel_affine(self.beta, (centred, self.gamma * inverse_std))
+        return y, (centred, inverse_std)
+
+    def backward(self, dy: Array, cache: Cache, step: Step) -> tuple[Array, Grads]:
+        """Each x also moves the batch's mean and variance, which gives the second and third terms of
+
+        dx = gamma / std · (dy − mean(dy) − x_hat · mean(dy · x_hat))
+        """
+        centred, inverse_std = cache  # x_hat = centred · inverse_std
+        grads = {"beta": step.channel_sums(dy), "gamma": step.channel_dots(dy, centred) * inverse_std}
+        gain = self.gamma * inverse_std
+        if not (step.training and self.trainable):
+            return step.multiply(dy, gain), grads
+        sums = step.sum_across_workers(step.xp.stack([grads["beta"], grads["gamma"]]))
+        mean_dy, mean_dy_x_hat = sums / _values_per_channel(dy, step)
+        dx = step.channel_affine(-gain * mean_dy, (dy, gain), (centred, -gain * inverse_std * mean_dy_x_hat))
+        return dx, grads
+
+    def _track(self, mean: Array, variance: Array) -> None:
+        """The first batches are averaged plainly, so the arbitrary starting values leave no trace."""
+        self.batches_seen += 1
+        weight = max(1 - self.momentum, 1 / self.batches_seen)
+        self.moving_mean += weight * (mean - self.moving_mean)
+        self.moving_variance += weight * (variance - self.moving_variance)
+
+    def on_weights_set(self) -> None:
+        """Statistics that were set are not arbitrary, so the plain averaging ends."""
+        self.batches_seen = max(self.batches_seen, math.ceil(1 / (1 - self.momentum)))
+
+
+def _values_per_channel(x: Array, step: Step) -> int:
+    return step.batch_size * math.prod(x.shape[:-2])
+
+
+class UnitNormalization(Layer):
+    """y = x / ‖x‖ over `axis`, counted with the batch as 0: (1, 2, 3) is the whole image. Zeros stay zeros."""
+
+    def __init__(self, axis: int | Sequence[int] = -1, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.axis = tuple(axis) if isinstance(axis, Sequence) else (axis,)
+
+    def build(self, input_shape: Shape) -> None:
+        rank = len(input_shape) + 1
+        if not all(0 < abs(axis) < rank for axis in self.axis):
+            raise ValueError(f"axis must name axes of a sample, 1 to {rank - 1} or negative; got {self.axis}.")
+        # With the batch second to last, every axis but the channels moves one to the left.
+        self.inside_axes = tuple(-1 if axis % rank == rank - 1 else axis % rank - 1 for axis in self.axis)
+
+    def forward(self, x: Array, step: Step) -> tuple[Array, Cache]:
+        length = step.xp.sqrt((x * x).sum(axis=self.inside_axes, keepdims=True))
+        length = step.xp.maximum(length, 1e-12)
+        y = x / length
+        return y, (y, length)
+
+    def backward(self, dy: Array, cache: Cache, step: Step) -> tuple[Array, Grads]:
+        """Moving along y changes nothing, so that part of dy is removed."""
+        y, length = cache
+        return (dy - y * (dy * y).sum(axis=self.inside_axes, keepdims=True)) / length, {}

@@ -1,0 +1,133 @@
+"""Shrinking images by keeping each window's maximum or mean."""
+
+import math
+from typing import Any
+
+from scratchnet.backend import Array, Shape, Slide, Step, Window
+from scratchnet.config import one_of, pair
+from scratchnet.layers.base import Cache, Grads, Layer
+
+
+class Pooling2D(Layer):
+    """(H, W, C) -> (OH, OW, C). With "valid" padding, rows and columns that fill no window are dropped."""
+
+    takes_images = True
+
+    def __init__(
+        self, pool_size: int | Shape = 2, strides: int | Shape | None = None, padding: str = "valid", **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.pool_size = pair("pool_size", pool_size)
+        self.strides = pair("strides", self.pool_size if strides is None else strides)
+        self.padding = one_of("padding", str(padding).lower(), ("valid", "same"))
+
+    def window(self, image: Shape) -> Window:
+        return Window.over(image, self.pool_size, self.strides, self.padding)
+
+
+class MaxPooling2D(Pooling2D):
+    """Keeps each window's largest value, which alone gets the gradient. Of equal values the first wins.
+
+    A window's maximum is the maximum of its rows' maxima, so this pools across and then down.
+    """
+
+    def forward(self, x: Array, step: Step) -> tuple[Array, Cache]:
+        window = self.window(x.shape)
+        padded = step.pad(x, window, -math.inf).swapaxes(0, 1)
+        narrow = step.empty((window.down.padded, window.across.out, *x.shape[2:]))
+        y = step.empty((*window.out, *x.shape[2:]))
+        wins_across = _running_max(padded, window.across, narrow.swapaxes(0, 1), step)
+        wins_down = _running_max(narrow, window.down, y, step)
+        return y, (window, wins_across, wins_down)
+
+    def backward(self, dy: Array, cache: Cache, step: Step) -> tuple[Array, Grads]:
+        window, wins_across, wins_down = cache
+        dnarrow = step.empty((window.down.padded, *dy.shape[1:]))
+        dpadded = step.empty((window.down.padded, window.across.padded, *dy.shape[2:]))
+        _running_max_backward(dy, wins_down, window.down, dnarrow, step)
+        _running_max_backward(dnarrow.swapaxes(0, 1), wins_across, window.across, dpadded.swapaxes(0, 1), step)
+        return step.unpad(dpadded, window), {}
+
+
+def _running_max(x: Array, slide: Slide, out: Array, step: Step) -> list[Array]:
+    """Pool the first axis into `out`. For each tap but the first, return where it beat all before it."""
+    best, wins = x[slide.tap(0)], []
+    for tap in range(1, slide.taps):
+        rival = x[slide.tap(tap)]
+        if step.with_backward:
+            wins.append(step.greater(rival, best))
+        best = step.xp.maximum(best, rival, out=out)
+    if slide.taps == 1:
+        out[...] = best
+    return wins
+
+
+def _running_max_backward(dy: Array, wins: list[Array], slide: Slide, dx: Array, step: Step) -> None:
+    """From the last tap to the first, each takes the gradient where it won and leaves the rest."""
+    xp, overlapping = step.xp, slide.stride < slide.taps
+    dx[slide.reach if slide.stride == slide.taps else 0 :] = 0
+    shares = [step.empty(dy.shape) if overlapping else dx[slide.tap(tap)] for tap in range(slide.taps)]
+    for tap in range(slide.taps - 1, 0, -1):
+        xp.multiply(dy, wins[tap - 1], out=shares[tap])
+        dy = xp.subtract(dy, shares[tap], out=shares[0])
+    if slide.taps == 1:
+        shares[0][...] = dy
+    if overlapping:
+        for tap, share in enumerate(shares):
+            dx[slide.tap(tap)] += share
+
+
+class AveragePooling2D(Pooling2D):
+    """Keeps each window's mean, and shares the gradient equally. Padding is left out of the mean."""
+
+    def forward(self, x: Array, step: Step) -> tuple[Array, Cache]:
+        window = self.window(x.shape)
+        counts = _window_sums(step.full((*x.shape[:2], 1, 1), 1), window, step)  # (OH, OW, 1, 1)
+        y = _window_sums(x, window, step)
+        y /= counts
+        return y, (window, counts)
+
+    def backward(self, dy: Array, cache: Cache, step: Step) -> tuple[Array, Grads]:
+        window, counts = cache
+        share = step.multiply(dy, 1 / counts)
+        return step.col2im(step.xp.broadcast_to(share, (math.prod(self.pool_size), *dy.shape)), window), {}
+
+
+def _window_sums(x: Array, window: Window, step: Step) -> Array:
+    padded, total = step.pad(x, window), step.full((*window.out, *x.shape[2:]), 0)
+    for tap in window.taps():
+        total += padded[tap]
+    return total
+
+
+class GlobalPooling2D(Layer):
+    """(H, W, C) -> (C,), or (1, 1, C) with `keepdims`."""
+
+    takes_images = True
+
+    def __init__(self, *, keepdims: bool = False, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.keepdims = bool(keepdims)
+
+
+class GlobalAveragePooling2D(GlobalPooling2D):
+    """Each channel's mean over the whole image."""
+
+    def forward(self, x: Array, step: Step) -> tuple[Array, Cache]:
+        return x.mean(axis=(0, 1), keepdims=self.keepdims), x.shape
+
+    def backward(self, dy: Array, shape: Cache, step: Step) -> tuple[Array, Grads]:
+        return step.copy(step.xp.broadcast_to(dy / (shape[0] * shape[1]), shape)), {}
+
+
+class GlobalMaxPooling2D(GlobalPooling2D):
+    """Each channel's maximum over the whole image. Of equal values the first gets the gradient."""
+
+    def forward(self, x: Array, step: Step) -> tuple[Array, Cache]:
+        return x.max(axis=(0, 1), keepdims=self.keepdims), x
+
+    def backward(self, dy: Array, x: Cache, step: Step) -> tuple[Array, Grads]:
+        height, width = x.shape[:2]
+        winner = x.reshape(height * width, *x.shape[2:]).argmax(axis=0)  # (N, C)
+        pixel = step.xp.arange(height * width).reshape(height, width, 1, 1)
+        return dy * (pixel == winner), {}

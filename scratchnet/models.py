@@ -1,0 +1,279 @@
+"""Sequential: a list of layers that can be trained, run and saved."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from scratchnet import losses, optimizers
+from scratchnet.archive import read_archive, write_archive
+from scratchnet.backend import Device, Shape, get_device
+from scratchnet.callbacks import Callback, History
+from scratchnet.config import one_of, whole_number
+from scratchnet.files import StrPath
+from scratchnet.layers import Chain, Input, Layer
+from scratchnet.layers.base import checked_shape
+from scratchnet.pixels import PixelStyle, pixel_style
+from scratchnet.saving import construct, model_tree, restore_state
+from scratchnet.tables import text_table
+from scratchnet.training.engine import Engine, check_scoring, running
+from scratchnet.training.examples import Examples, checked_examples, checked_inputs, classes_of, whole_batch
+from scratchnet.training.feeds import ArrayFeed, Feed, IterableFeed
+from scratchnet.training.loop import Logs, Run, Tally, check_finite, score, train_step
+from scratchnet.training.progress import Progress
+from scratchnet.training.splits import stratified_split
+from scratchnet.utils import seed_or_next
+
+ACCURACY_NAMES = ("accuracy", "acc", "categorical_accuracy", "sparse_categorical_accuracy")
+
+
+class Sequential(Chain):
+    """Layers applied one after another. Arrays go in and come out as NumPy, (N, H, W, C), on either device.
+
+    `class_names` and `metadata` are yours to set, and are saved with the model.
+    """
+
+    saved_attributes = ("seed", "steps_taken", "class_names", "pixel_style", "metadata")
+
+    def __init__(
+        self,
+        layers: Iterable[Layer | Input] = (),
+        *,
+        device: str = "cpu",
+        dtype: DTypeLike = "float32",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self._devices = [get_device(device)]
+        self.dtype = np.dtype(one_of("dtype", np.dtype(dtype).name, ("float32", "float64")))
+        self.seed = seed_or_next(None)  # of the shuffling
+        self.steps_taken = 0
+        self.class_names: Sequence[Any] | None = None
+        self.pixel_style: PixelStyle | None = None  # of the images last given to `fit`
+        self.metadata: dict[str, Any] = {}
+        self.compiled = self.stop_training = False
+        for layer in layers:
+            self.add(layer)
+
+    @property
+    def device(self) -> str:
+        return self._devices[0].name
+
+    def get_config(self) -> dict[str, Any]:
+        return {"layers": self.layers, "name": self.name, "input_shape": self.input_shape, "dtype": self.dtype.name}
+
+    def add(self, layer: Layer | Input) -> None:
+        """Append a layer. It is built at once if the input's shape is known, and otherwise at the first data."""
+        if isinstance(layer, Input) and not self.layers:
+            self.input_shape = layer.shape
+            return
+        if not isinstance(layer, Layer):
+            raise TypeError(f"Expected a layer such as layers.Dense(10), or an Input in first place; got {layer!r}.")
+        if not set(self.walk()).isdisjoint(layer.walk()):
+            raise ValueError(f"{layer.name} is already in this model. Make a new layer for each place.")
+        names, stem, count = {other.name for other in self.layers}, layer.name, 0
+        while layer.name in names and layer.has_default_name:
+            layer.name = f"{stem}_{(count := count + 1)}"
+        if not self.layers:
+            self.input_shape = self.input_shape or layer.input_shape
+        if shape := self.output_shape or self.input_shape:
+            self.output_shape = layer.connect(shape)
+        self.layers.append(layer)
+
+    def get_layer(self, name: str) -> Layer:
+        by_name = {layer.name: layer for layer in self.layers}
+        return by_name[one_of("name", name, list(by_name))]
+
+    def compile(
+        self, optimizer: str | optimizers.Optimizer = "rmsprop", loss: Any = None, metrics: Sequence[str] | None = None
+    ) -> None:
+        """Choose what `fit` minimises and how. The one metric is accuracy."""
+        metrics = [metrics] if isinstance(metrics, str) else metrics or []
+        self.metrics = [one_of("metric", name, ACCURACY_NAMES) for name in metrics]
+        if len(self.metrics) > 1:
+            raise ValueError(f"{' and '.join(self.metrics)} are the same metric; name it once.")
+        self.optimizer, self.loss = optimizers.get(optimizer), losses.get(loss)
+        self.compiled = True
+
+    def fit(
+        self,
+        x: ArrayLike | Iterable[Any],
+        y: ArrayLike | None = None,
+        batch_size: int | None = None,
+        epochs: int = 1,
+        verbose: int | str = "auto",
+        callbacks: Iterable[Callback] | None = None,
+        validation_split: float = 0.0,
+        validation_data: Any = None,
+        shuffle: bool = True,
+        class_weight: Mapping[int, float] | None = None,
+        *,
+        initial_epoch: int = 0,
+        steps_per_epoch: int | None = None,
+        validation_steps: int | None = None,
+    ) -> History:
+        """Train on arrays, in batches of 32 by default, or on an iterable of (x, y) batches.
+
+        `validation_split` holds out the same stratified sample at every call. `validation_data` is (x, y) or batches.
+        """
+        if validation_split and (y is None or validation_data is not None):
+            raise ValueError("validation_split needs arrays x and y, and cannot be combined with validation_data.")
+        if validation_split:
+            (x, y), validation_data = self._split(x, y, validation_split)
+        if batch_size is None and y is not None:
+            batch_size = 32
+        training = self._feed(x, y, batch_size, steps_per_epoch, class_weight)
+        if y is not None:
+            self.pixel_style = pixel_style(self.checked_inputs(x)[0])
+        validation = None
+        if validation_data is not None:
+            arrays = isinstance(validation_data, tuple | list) and not isinstance(validation_data[0], tuple)
+            if arrays and len(validation_data) != 2:
+                raise ValueError(f"validation_data must be (x, y); got {len(validation_data)} items.")
+            val_x, val_y = validation_data if arrays else (validation_data, None)
+            validation = self._feed(val_x, val_y, None, validation_steps)
+        history = History()
+        with self.engine() as engine:
+            Run(
+                *(self, engine, training, validation, [*(callbacks or ()), history]),
+                shuffle=bool(shuffle),
+                verbose=_verbosity(verbose),
+                next_epoch=whole_number("initial_epoch", initial_epoch, least=0),
+                epochs=whole_number("epochs", epochs, least=0),
+            ).fit()
+        self.history = history
+        return history
+
+    def evaluate(
+        self,
+        x: ArrayLike | Iterable[Any],
+        y: ArrayLike | None = None,
+        batch_size: int | None = None,
+        verbose: int | str = "auto",
+        *,
+        steps: int | None = None,
+        return_dict: bool = False,
+    ) -> Any:
+        """The mean loss, or [loss, accuracy] if accuracy is a metric."""
+        feed = self._feed(x, y, batch_size, steps)
+        with self.engine() as engine, Progress("Evaluating", feed.steps, _verbosity(verbose)) as progress:
+            logs = score(self, engine, feed.epoch(), progress)
+            progress.finish(logs)
+        return _reported(logs, return_dict)
+
+    def predict(self, x: ArrayLike, batch_size: int | None = None, verbose: int | str = "auto") -> np.ndarray:
+        """The outputs for each row of x. The default batch size is chosen for speed."""
+        x, output_shape = self.checked_inputs(x)
+        out = np.empty((len(x), *output_shape), self.dtype)
+        with self.engine() as engine:
+            size = engine.inference_batch_size if batch_size is None else whole_number("batch_size", batch_size)
+            with Progress("Predicting", -(-len(x) // size), _verbosity(verbose)) as progress:
+                for start in range(0, len(x), size):
+                    engine.predict(x[start : start + size], out[start : start + size])
+                    progress.advance(min(size, len(x) - start))
+                progress.finish({})
+        return out
+
+    def predict_on_batch(self, x: ArrayLike) -> np.ndarray:
+        return self.predict(x, verbose=0)
+
+    def predict_labels(self, x: ArrayLike) -> np.ndarray:
+        """Each row's likeliest class: its name if the model has `class_names`, and otherwise its number."""
+        classes = self.predict(x, verbose=0).argmax(axis=-1)
+        return classes if self.class_names is None else np.asarray(self.class_names)[classes]
+
+    def train_on_batch(
+        self, x: ArrayLike, y: ArrayLike, *, class_weight: Mapping[int, float] | None = None, return_dict: bool = False
+    ) -> Any:
+        """Take one step. Returns the batch's scores from before it, as `evaluate` does."""
+        batch = whole_batch(self._examples(x, y, class_weight), self._devices[0])
+        with self.engine() as engine:
+            logs = Tally(engine.device, self.metrics).add(train_step(self, engine, batch), batch).logs()
+        check_finite(self, logs["loss"], f"at step {self.steps_taken}")
+        return _reported(logs, return_dict)
+
+    def summary(self, *, print_fn: Callable[[str], object] = print) -> None:
+        """Print each layer's output shape and number of parameters."""
+        self._require_built()
+        rows = [("Layer", "Type", "Output shape", "Parameters")]
+        for layer in self.layers:
+            shape = (None, *(layer.output_shape or ()))
+            rows.append((layer.name, type(layer).__name__, str(shape), f"{layer.count_params():,}"))
+        total, trainable = self.count_params(), sum(weight.value.size for weight in self.trainable_weights)
+        print_fn(
+            f'Model "{self.name}" on {self.device}\n{text_table(rows, "<<<>")}\n'
+            f"Total parameters: {total:,} ({trainable:,} trainable, {total - trainable:,} not)"
+        )
+
+    def save(self, path: StrPath) -> None:
+        """Write the architecture, weights and `compile` settings as one .npz. An old file survives a failure."""
+        self._require_built()
+        write_archive(path, model_tree(self))
+
+    def engine(self) -> AbstractContextManager[Engine]:
+        """The planned layers and the workers that run them."""
+        return running(self, self._devices, self.dtype)
+
+    def checked_inputs(self, x: Any) -> tuple[np.ndarray, Shape]:
+        """x as an array that the model takes, and the shape of one output. Builds the model if need be."""
+        x = checked_inputs(x, self.input_shape)
+        if self.layers:
+            self.connect(checked_shape(x.shape[1:]))
+        return x, self._require_built()
+
+    def _require_built(self) -> Shape:
+        if self.output_shape is None:
+            raise ValueError("The model is not built yet. Give it layers, starting with sn.Input(shape).")
+        return self.output_shape
+
+    def _examples(self, x: Any, y: Any, class_weight: Mapping[int, float] | None = None) -> Examples:
+        if not self.compiled:
+            raise ValueError("Call model.compile(optimizer=..., loss=...) first.")
+        x, output_shape = self.checked_inputs(x)
+        check_scoring(output_shape, self.loss, accuracy=bool(self.metrics))
+        return checked_examples(x, y, self.loss, output_shape, class_weight)
+
+    def _split(self, x: Any, y: Any, fraction: float) -> list[tuple[np.ndarray, np.ndarray]]:
+        x, y, _ = self._examples(x, y)
+        classes = classes_of(y) if isinstance(self.loss, losses.CategoricalCrossentropy) else np.zeros(len(y))
+        return [(x[rows], y[rows]) for rows in stratified_split(classes, fraction)]
+
+    def _feed(
+        self, x: Any, y: Any, batch_size: int | None, steps: int | None, class_weight: Mapping[int, float] | None = None
+    ) -> Feed:
+        device: Device = self._devices[0]
+        steps = None if steps is None else whole_number("steps", steps)
+        if y is None and not hasattr(x, "shape"):
+            if batch_size is not None:
+                raise ValueError("batch_size cannot be set when x yields its own batches.")
+            return IterableFeed(x, lambda x, y: self._examples(x, y, class_weight), device, steps)
+        examples = self._examples(x, y, class_weight)
+        if batch_size is None:
+            with self.engine() as engine:
+                batch_size = engine.inference_batch_size
+        return ArrayFeed(examples, whole_number("batch_size", batch_size), device, steps)
+
+
+def load_model(path: StrPath, custom_objects: Mapping[str, type] | None = None, *, device: str = "cpu") -> Sequential:
+    """Open a file from `save` or a checkpoint, on either device. `custom_objects` maps names to your own classes."""
+    target = get_device(device)
+    classes = {"Sequential": Sequential, **(custom_objects or {})}
+    with read_archive(path) as tree:
+        model = construct(tree["architecture"], classes)
+        restore_state(model, tree)
+        if tree["compiled"]:
+            model.compile(**construct(tree["compiled"], classes))
+    model._devices = [target]
+    return model
+
+
+def _verbosity(verbose: int | str) -> int:
+    return 1 if one_of("verbose", verbose, ("auto", 0, 1, 2)) == "auto" else int(verbose)
+
+
+def _reported(logs: Logs, as_dict: bool) -> Any:
+    if as_dict:
+        return logs
+    return list(logs.values()) if len(logs) > 1 else logs["loss"]

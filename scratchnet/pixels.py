@@ -1,0 +1,69 @@
+"""What a model's training images looked like, so that images of another kind are converted or refused."""
+
+from typing import TypedDict
+
+import numpy as np
+
+SAMPLE_VALUES = 1 << 19
+
+
+class PixelStyle(TypedDict):
+    brightest: float
+    background: float  # the usual border value, from 0 for black to 1 for the brightest
+    centred: bool  # whether they were prepared as MNIST's are: ink in the middle, within an empty border
+
+
+def pixel_style(images: np.ndarray) -> PixelStyle | None:
+    """Measured on evenly spaced rows. None for arrays that are not images, or are blank."""
+    if images.ndim != 4 or images.size == 0:
+        return None
+    sample = images[:: min(1 + images.size // SAMPLE_VALUES, len(images))].astype(np.float32)
+    brightest = float(sample.max())
+    if not 0 < brightest < np.inf:
+        return None
+    grey = sample.mean(axis=-1) / brightest
+    border = np.concatenate([grey[:, 0], grey[:, -1], grey[:, :, 0], grey[:, :, -1]], axis=1)
+    background = float(np.median(border))
+    ink = np.abs(grey - background)
+    offsets = []  # of each image's centre of mass from the middle, as a fraction of the side
+    for profile in (ink.sum(axis=2), ink.sum(axis=1)):
+        position = (np.arange(profile.shape[1]) + 0.5) / profile.shape[1] - 0.5
+        offsets.append(np.abs(profile @ position) / (profile.sum(axis=1) + 1e-9))
+    centred = np.mean(np.abs(border - background) > 0.1) < 0.02 and np.median(np.maximum(*offsets)) < 0.06
+    return {"brightest": brightest, "background": background, "centred": bool(centred)}
+
+
+def check_pixels(images: np.ndarray, trained: PixelStyle | None, source: object) -> None:
+    """Refuse images that a model trained on `trained` would misread without any sign of it."""
+    found = pixel_style(images)
+    if trained is None or found is None:
+        return
+    if not 1 / 10 < found["brightest"] / trained["brightest"] < 4:
+        raise ValueError(
+            f"{source} has pixel values up to {found['brightest']:g}, but the training images go up to "
+            f"{trained['brightest']:g}. Rescale its pixels to that range."
+        )
+    if _opposite(found, trained):
+        kinds = ("dark ink on a light background", "light ink on a dark background")
+        here, there = kinds if found["background"] > trained["background"] else kinds[::-1]
+        raise ValueError(
+            f"{source} has {here}, but the training images have {there}. "
+            f"Invert its pixels: {trained['brightest']:g} minus each value."
+        )
+
+
+def restyled(pictures: np.ndarray, trained: PixelStyle | None) -> np.ndarray:
+    """Decoded pictures, in the range and polarity of the training images."""
+    if trained is None:
+        return pictures
+    white = 255 if pictures.max() <= 255 else 65535
+    converted = pictures.astype(np.float32) / white
+    for picture in converted:
+        found = pixel_style(picture[None])
+        if found and _opposite(found, trained):
+            picture[...] = 1 - picture
+    return converted * (white if trained["brightest"] > white / 2 else trained["brightest"])
+
+
+def _opposite(found: PixelStyle, trained: PixelStyle) -> bool:
+    return abs(found["background"] - trained["background"]) > 0.7

@@ -1,0 +1,135 @@
+"""Named networks with the settings that they train with. Each fits any image size and number of classes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from scratchnet.backend import Shape
+from scratchnet.callbacks import Callback, EarlyStopping, ReduceLROnPlateau
+from scratchnet.config import one_of
+from scratchnet.layers import (
+    AveragePooling2D,
+    BatchNormalization,
+    Conv2D,
+    Dense,
+    Dropout,
+    Flatten,
+    Input,
+    Layer,
+    LeakyReLU,
+    MaxPooling2D,
+    RandomAffine,
+    Rescaling,
+    SpatialDropout2D,
+    UnitNormalization,
+    ZeroPadding2D,
+)
+from scratchnet.models import Sequential
+from scratchnet.optimizers import Adam, Optimizer, RMSprop
+
+LONGEST_SIDE = 64  # larger images are shrunk: the first dense layer grows with their area
+NEVER = 1 << 30  # as a patience
+
+
+def wide5() -> list[Layer]:
+    stack: list[Layer] = [RandomAffine(rotation=12, shift=0.25, zoom=0.25, shear=15)]
+    for filters, size in [(64, 5), (128, 5), (256, 3)]:
+        stack += [Conv2D(filters, size, padding="same", activation="relu"), MaxPooling2D(), Dropout(0.25)]
+    return [*stack, Flatten(), *dense_block(256, dropout=0.3), *dense_block(128, dropout=0.2)]
+
+
+def deep9() -> list[Layer]:
+    stack: list[Layer] = [
+        UnitNormalization(axis=(1, 2, 3)),
+        RandomAffine(rotation=10, shift=0.25, zoom=0.35, shear=0.1),
+    ]
+    for filters in (64, 128, 256):
+        for _ in range(3):
+            normalization = BatchNormalization(momentum=0.9, epsilon=1e-5, gamma_initializer="uniform")
+            stack += [Conv2D(filters, 3, padding="same"), normalization, LeakyReLU(0.1)]
+        stack += [MaxPooling2D(), Dropout(0.25)]
+    return [*stack, Flatten(), Dense(80, activation="relu"), Dense(120, activation="relu"), BatchNormalization()]
+
+
+def compact4() -> list[Layer]:
+    stack: list[Layer] = []
+    for filters in (32, 64):
+        stack += [Conv2D(filters, 3, activation="relu"), Conv2D(filters, 3, activation="relu")]
+        stack += [MaxPooling2D(), BatchNormalization(), SpatialDropout2D(0.2)]
+    return [*stack, Flatten(), *dense_block(256, dropout=0.2), *dense_block(128, dropout=0.5)]
+
+
+def classic5() -> list[Layer]:
+    stack: list[Layer] = [RandomAffine(rotation=20, shift=0.2, zoom=0.2)]
+    for filters, size, count in [(32, 5, 2), (64, 3, 3)]:
+        stack += [Conv2D(filters, size, padding="same", activation="relu") for _ in range(count)]
+        stack += [MaxPooling2D(), Dropout(0.25)]
+    return [*stack, Flatten(), Dense(256, activation="relu"), Dropout(0.5)]
+
+
+def dense_block(units: int, dropout: float) -> list[Layer]:
+    return [Dense(units, activation="relu"), BatchNormalization(), Dropout(dropout)]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    body: Callable[[], list[Layer]]  # from pixels in 0..1 to the features that the classifier takes
+    smallest_side: int  # that the body takes; smaller images get a border
+    optimizer: Callable[[float], Optimizer]
+    learning_rate: float
+    batch_size: int
+    epochs: int
+    validation_split: float = 0.1
+    monitor: str = "val_accuracy"  # the score whose best epoch is kept
+    patience: int = NEVER  # epochs without a better score before training stops
+    schedule: Callable[[], Callback] | None = None
+
+    @property
+    def name(self) -> str:
+        return self.body.__name__
+
+    def model(
+        self, image_shape: Shape = (28, 28, 1), classes: int = 10, *, brightest: float = 255, device: str = "cpu"
+    ) -> Sequential:
+        """A new, compiled model that takes raw pixels from 0 to `brightest`."""
+        stack = [
+            Rescaling(1 / brightest),
+            *self._resizing(image_shape),
+            *self.body(),
+            Dense(classes, activation="softmax"),
+        ]
+        model = Sequential([Input(image_shape), *stack], device=device, name=self.name)
+        model.compile(self.optimizer(self.learning_rate), "sparse_categorical_crossentropy", ["accuracy"])
+        return model
+
+    def callbacks(self, verbose: int = 1) -> list[Callback]:
+        """For a `fit` with validation: the schedule, and keeping the best epoch."""
+        keep_best = EarlyStopping(self.monitor, patience=self.patience, restore_best_weights=True, verbose=verbose)
+        return [self.schedule(), keep_best] if self.schedule else [keep_best]
+
+    def _resizing(self, image_shape: Shape) -> list[Layer]:
+        factor = -(-max(image_shape[:2]) // LONGEST_SIDE)
+        missing = [max(self.smallest_side - -(-side // factor), 0) for side in image_shape[:2]]
+        shrink = [AveragePooling2D(factor, padding="same")] if factor > 1 else []
+        border = [ZeroPadding2D([(n // 2, n - n // 2) for n in missing])] if any(missing) else []
+        return [*shrink, *border]
+
+
+def plateau(patience: int, factor: float) -> Callable[[], Callback]:
+    return partial(ReduceLROnPlateau, "val_accuracy", factor, patience, verbose=1, min_lr=1e-5)
+
+
+RECIPES = {
+    recipe.name: recipe
+    for recipe in [
+        Recipe(wide5, 8, partial(Adam, epsilon=1e-8), 0.004, batch_size=128, epochs=16, schedule=plateau(4, 0.55)),
+        Recipe(deep9, 8, Adam, 0.001, batch_size=100, epochs=15, validation_split=0.2),
+        Recipe(compact4, 16, Adam, 0.001, batch_size=32, epochs=30, monitor="val_loss", patience=2),
+        Recipe(classic5, 4, RMSprop, 0.001, batch_size=64, epochs=12, schedule=plateau(2, 0.6)),
+    ]
+}
+
+
+def get(name: str) -> Recipe:
+    """Change its settings with `dataclasses.replace`."""
+    return RECIPES[one_of("recipe", name, list(RECIPES))]

@@ -1,0 +1,68 @@
+"""A model as a tree of plain values and arrays, and back."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from scratchnet import initializers, layers, losses, optimizers, regularizers
+from scratchnet.archive import UnusableFileError
+from scratchnet.config import Configurable
+
+if TYPE_CHECKING:
+    from scratchnet.models import Sequential
+
+BUILT_IN = {
+    cls.__name__: cls
+    for module in (initializers, layers, losses, optimizers, regularizers)
+    for cls in vars(module).values()
+    if isinstance(cls, type) and issubclass(cls, Configurable)
+}
+
+
+def describe(value: Any) -> Any:
+    """Replace each layer, loss and the like by its class's name and its constructor's arguments."""
+    if isinstance(value, Configurable):
+        return {"class_name": type(value).__name__, "config": describe(value.get_config())}
+    if isinstance(value, dict):
+        return {key: describe(item) for key, item in value.items()}
+    return [describe(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def construct(value: Any, custom_objects: Mapping[str, type]) -> Any:
+    """The reverse of `describe`. Only built-in classes and those of `custom_objects` can be named."""
+    if isinstance(value, list):
+        return [construct(item, custom_objects) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if value.keys() != {"class_name", "config"}:
+        return {key: construct(item, custom_objects) for key, item in value.items()}
+    name = value["class_name"]
+    cls = custom_objects.get(name) or BUILT_IN.get(name)
+    if cls is None:
+        raise UnusableFileError(f"uses {name}, which is not built in. Pass custom_objects={{{name!r}: {name}}}.")
+    return cls(**construct(value["config"], custom_objects))
+
+
+def attributes_of(owner: Any) -> dict[str, Any]:
+    return {name: getattr(owner, name) for name in owner.saved_attributes}
+
+
+def restore_attributes(owner: Any, saved: Mapping[str, Any]) -> None:
+    for name in owner.saved_attributes:
+        setattr(owner, name, saved[name])
+
+
+def model_tree(model: "Sequential") -> dict[str, Any]:
+    compiled = {"optimizer": model.optimizer, "loss": model.loss, "metrics": model.metrics} if model.compiled else None
+    return {
+        "architecture": describe(model),
+        "compiled": describe(compiled),
+        "weights": model.get_weights(),
+        "layer_state": [{"trainable": layer.trainable, **attributes_of(layer)} for layer in model.walk()],
+    }
+
+
+def restore_state(model: "Sequential", tree: Mapping[str, Any]) -> None:
+    model.set_weights(tree["weights"])
+    for layer, state in zip(model.walk(), tree["layer_state"], strict=True):  # outer layers first
+        layer.trainable = state["trainable"]
+        restore_attributes(layer, state)

@@ -1,0 +1,1 @@
+"""Running a model: planning its layers, one batch at a time, and the loop over epochs."""

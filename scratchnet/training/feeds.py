@@ -1,0 +1,71 @@
+"""Where an epoch's batches come from: arrays, or the caller's own iterable."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Sized
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from scratchnet.backend import Device
+from scratchnet.training.examples import Batch, Examples, batches, whole_batch
+
+
+class ArrayFeed:
+    """The data moves to the device once, and batches are gathered there."""
+
+    def __init__(self, examples: Examples, batch_size: int, device: Device, steps: int | None = None) -> None:
+        self._host, self._resident = examples, examples.to(device)
+        self.batch_size, self._device = batch_size, device
+        available = -(-len(examples.x) // batch_size)
+        self.steps: int | None = min(steps or available, available)
+
+    def epoch(self, shuffle: np.random.Generator | None = None) -> Iterator[Batch]:
+        rows = len(self._host.x)
+        order = np.arange(rows) if shuffle is None else shuffle.permutation(rows)
+        return islice(batches(self._resident, order, self.batch_size, self._device), self.steps)
+
+    def fingerprint(self) -> str | None:
+        digest = hashlib.sha256()
+        for array in self._host:
+            if array is not None:
+                digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()
+
+
+class IterableFeed:
+    """(x, y) batches in the order given. With `steps`, an epoch goes on where the last one stopped."""
+
+    batch_size = None
+
+    def __init__(
+        self, source: Iterable[Any], check: Callable[..., Examples], device: Device, steps: int | None
+    ) -> None:
+        self._source, self._check, self._device = source, check, device
+        self.steps = steps or (len(source) if isinstance(source, Sized) else None)
+        self._stream = self._repeating() if self.steps else None
+
+    def epoch(self, shuffle: np.random.Generator | None = None) -> Iterator[Batch]:
+        count = 0
+        for item in islice(self._stream or self._source, self.steps):
+            if not isinstance(item, tuple | list) or len(item) != 2:
+                raise ValueError(f"Without y, x must yield (x, y) batches; got {type(item).__name__}.")
+            count += 1
+            yield whole_batch(self._check(*item), self._device)
+        if count == 0:
+            raise ValueError("The batches ran out. Pass a list, or a generator that repeats with steps_per_epoch.")
+
+    def fingerprint(self) -> str | None:
+        return None  # reading it would use it up
+
+    def _repeating(self) -> Iterator[Any]:
+        while True:
+            count = 0
+            for item in islice(self._source, len(self._source) if isinstance(self._source, Sized) else None):
+                count += 1
+                yield item
+            if count == 0:
+                return
+
+
+Feed = ArrayFeed | IterableFeed

@@ -1,0 +1,51 @@
+"""Seeding and label encoding."""
+
+import random
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from scratchnet.config import whole_number
+
+_seeds = random.Random()
+
+
+def set_random_seed(seed: int) -> None:
+    """Fix the weights, shuffling, dropout and augmentation of models made from now on.
+
+    As in Keras, this also seeds Python's and NumPy's global generators.
+    """
+    seed = whole_number("seed", seed, least=0)
+    _seeds.seed(seed)
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+
+
+def seed_or_next(seed: int | None) -> int:
+    """`seed`, or without one the next of the sequence that `set_random_seed` starts."""
+    return _seeds.getrandbits(53) if seed is None else whole_number("seed", seed, least=0)
+
+
+def class_indices(labels: ArrayLike, classes: int | None = None) -> np.ndarray:
+    """Labels as int64, checked to be whole numbers below `classes`. A GPU would silently wrap any others."""
+    labels = np.asarray(labels)
+    if labels.dtype.kind not in "biuf":
+        raise ValueError(
+            f"Labels must be class numbers from 0, not {labels.dtype} values. "
+            "Number them with: class_names, y = np.unique(labels, return_inverse=True)"
+        )
+    valid = (labels >= 0) & (labels < (classes or np.inf)) & (labels == np.floor(labels))
+    if not valid.all():
+        place = tuple(np.argwhere(~np.atleast_1d(valid))[0])
+        expected = f"from 0 to {classes - 1}" if classes else "from 0 up"
+        label = np.atleast_1d(labels)[place]
+        raise ValueError(f"Row {place[0]} has label {label}; labels must be whole numbers {expected}.")
+    return labels.astype(np.int64)
+
+
+def to_categorical(x: ArrayLike, num_classes: int | None = None) -> np.ndarray:
+    """Class numbers (N,) or (N, 1) -> one-hot rows (N, num_classes)."""
+    labels = class_indices(x, num_classes)
+    if labels.ndim > 1 and labels.shape[-1] == 1:
+        labels = labels[..., 0]
+    return (labels[..., None] == np.arange(num_classes or labels.max() + 1)).astype(np.float32)

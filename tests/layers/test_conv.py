@@ -1,0 +1,120 @@
+import numpy as np
+import pytest
+from helpers import new_step, normal, relative_error, run_layer
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from strategies import convs, fitting_images, paddings, pairs
+
+import scratchnet as sn
+from scratchnet import layers
+from scratchnet.backend import Window
+from scratchnet.layers.conv import Im2colConv
+from scratchnet.layers.conv_cost import tilings
+from scratchnet.layers.transform_conv import TransformConv
+
+
+def naive_conv(x, kernel, dy, strides=(1, 1), padding="valid", dilation=(1, 1)):
+    """y, dx and dkernel by the definition, in float64. Images are (N, H, W, C)."""
+    x, kernel, dy = (array.astype(np.float64) for array in (x, kernel, dy))
+    y, dx, dkernel = np.zeros_like(dy), np.zeros_like(x), np.zeros_like(kernel)
+    top, left = (
+        max((dy.shape[1 + a] - 1) * strides[a] + (kernel.shape[a] - 1) * dilation[a] + 1 - x.shape[1 + a], 0) // 2
+        for a in (0, 1)
+    )
+    assert padding == "same" or top == left == 0
+    for row, column, i, j in np.ndindex(*dy.shape[1:3], *kernel.shape[:2]):
+        h, w = row * strides[0] + i * dilation[0] - top, column * strides[1] + j * dilation[1] - left
+        if 0 <= h < x.shape[1] and 0 <= w < x.shape[2]:
+            y[:, row, column] += x[:, h, w] @ kernel[i, j]
+            dx[:, h, w] += dy[:, row, column] @ kernel[i, j].T
+            dkernel[i, j] += x[:, h, w].T @ dy[:, row, column]
+    return y, dx, dkernel
+
+
+def assert_matches_naive(layer, shape, tolerance, dtype=np.float32, device="cpu"):
+    x = normal(*shape, dtype=dtype)
+    dy = normal(shape[0], *layer.connect(shape[1:]), seed=1, dtype=dtype)
+    kernel, *bias = layer.get_weights()
+    y, dx, dkernel = naive_conv(x, kernel, dy, layer.strides, layer.padding, layer.dilation_rate)
+    for actual, expected in zip(run_layer(layer, x, dy, device=device), (y + sum(bias), dx, dkernel), strict=False):
+        assert relative_error(actual, expected) < tolerance
+
+
+class ForcedTransform(layers.Conv2D):
+    def algorithm(self, window, x, step):
+        return TransformConv(window, *self.tilings)
+
+
+@st.composite
+def transform_convs(draw):
+    kernel, padding = draw(pairs(1, 7)), draw(paddings)
+    samples, height, width, channels = draw(fitting_images(kernel, padding))
+    shape = (samples, height + draw(st.sampled_from([0, 0, 20])), width + draw(st.sampled_from([0, 0, 30])), channels)
+    layer = ForcedTransform(draw(st.integers(1, 3)), kernel, padding=padding)
+    window = Window.over(shape[1:], kernel, (1, 1), padding)
+    layer.tilings = [draw(st.sampled_from(list(tilings(slide)))) for slide in window]
+    return layer, shape
+
+
+@settings(max_examples=60)
+@given(convs(activations=st.none()))
+def test_im2col_matches_a_naive_loop(case):
+    assert_matches_naive(*case, tolerance=1e-5)
+
+
+@settings(max_examples=100)
+@given(transform_convs())
+def test_every_tiling_matches_a_naive_loop(case):
+    assert_matches_naive(*case, tolerance=1e-11, dtype=np.float64)
+
+
+@settings(max_examples=10)
+@given(transform_convs())
+def test_the_transform_runs_on_the_gpu(gpu, case):
+    assert_matches_naive(*case, tolerance=1e-11, dtype=np.float64, device=gpu)
+
+
+@given(transform_convs())
+def test_the_transform_passes_the_gradient_check(case):
+    report = sn.gradcheck(*case, entries=4)
+    assert report.ok, report
+
+
+@pytest.mark.parametrize(
+    ("shape", "filters", "kernel", "padding"),
+    [
+        ((64, 14, 14, 64), 128, 5, "same"),
+        ((64, 7, 7, 128), 256, 3, "same"),
+        ((32, 28, 28, 64), 64, 3, "same"),
+        ((32, 12, 12, 64), 64, 3, "valid"),
+        ((8, 40, 70, 32), 32, 3, "same"),
+        ((8, 45, 33, 24), 40, 7, "valid"),
+        ((32, 20, 20, 32), 32, (4, 5), "same"),
+    ],
+)
+def test_large_layers_choose_the_transform_and_stay_precise(shape, filters, kernel, padding):
+    layer = layers.Conv2D(filters, kernel, padding=padding)
+    assert_matches_naive(layer, shape, tolerance=1e-5)
+    x = np.empty((*shape[1:3], shape[0], shape[3]))
+    assert isinstance(layer.algorithm(layer.window, x, new_step(shape[0])), TransformConv)
+
+
+@pytest.mark.parametrize("options", [{"strides": 2}, {"dilation_rate": 2}])
+def test_strided_and_dilated_layers_use_im2col(options):
+    layer = layers.Conv2D(128, 5, padding="same", **options)
+    layer.connect((14, 14, 64))
+    assert isinstance(layer.algorithm(layer.window, np.empty((14, 14, 64, 64)), new_step(64)), Im2colConv)
+
+
+def test_pixels_that_no_window_reaches_still_get_a_gradient():
+    layer = layers.Conv2D(2, 7, strides=3)
+    assert run_layer(layer, normal(2, 16, 16, 1))[1].shape == (2, 16, 16, 1)
+    assert sn.gradcheck(layer, (2, 16, 16, 1), entries=512).ok
+
+
+@pytest.mark.parametrize(
+    ("kernel", "stride", "before", "after"), [(4, 1, 1, 2), (3, 2, 0, 1), (5, 1, 2, 2)], ids=["even", "strided", "odd"]
+)
+def test_same_padding_puts_the_odd_pixel_last(kernel, stride, before, after):
+    slide = Window.over((28, 28), (kernel, kernel), (stride, stride), "same").down
+    assert (slide.before, slide.padded - slide.before - 28) == (before, after)

@@ -1,0 +1,97 @@
+"""Hypothesis strategies: for each kind of layer, (a new layer, a batch shape that it accepts)."""
+
+from hypothesis import strategies as st
+
+from scratchnet import layers
+
+sizes = st.integers
+paddings = st.sampled_from(["valid", "same"])
+activations = st.sampled_from([None, "relu", "leaky_relu", "sigmoid", "tanh", "softmax"])
+images = st.tuples(sizes(1, 3), sizes(1, 7), sizes(1, 7), sizes(1, 4))
+vectors = st.tuples(sizes(1, 5), sizes(1, 6))
+either = images | vectors
+
+
+def pairs(least, most):
+    return st.tuples(sizes(least, most), sizes(least, most))
+
+
+@st.composite
+def fitting_images(draw, span, padding):
+    least = span if padding == "valid" else (1, 1)
+    height, width = (draw(sizes(side, side + 6)) for side in least)
+    return draw(sizes(1, 3)), height, width, draw(st.sampled_from([1, 2, 3, 9]))
+
+
+@st.composite
+def convs(draw, activations=activations):
+    kernel, dilation, padding = draw(pairs(1, 5)), draw(pairs(1, 2)), draw(paddings)
+    layer = layers.Conv2D(
+        *(draw(sizes(1, 4)), kernel, draw(pairs(1, 3)), padding),
+        dilation_rate=dilation,
+        activation=draw(activations),
+        use_bias=draw(st.booleans()),
+        bias_initializer="uniform",
+    )
+    return layer, draw(fitting_images([(k - 1) * d + 1 for k, d in zip(kernel, dilation, strict=True)], padding))
+
+
+@st.composite
+def pools(draw, kind):
+    size, padding = draw(pairs(1, 4)), draw(paddings)
+    return kind(size, draw(st.none() | pairs(1, 4)), padding), draw(fitting_images(size, padding))
+
+
+def case(kind, shapes, *args, **kwargs):
+    return st.tuples(st.builds(kind, *args, **kwargs), shapes)
+
+
+rates = st.sampled_from([0, 0.2, 0.7])
+LAYERS = {
+    "Activation": case(layers.Activation, either, activations),
+    "AveragePooling2D": pools(layers.AveragePooling2D),
+    "BatchNormalization": case(
+        layers.BatchNormalization,
+        either,
+        center=st.booleans(),
+        scale=st.booleans(),
+        trainable=st.booleans(),
+        gamma_initializer=st.sampled_from(["ones", "uniform"]),
+    ),
+    "Chain": case(lambda: layers.Chain([layers.Dense(3), layers.Tanh(), layers.Dense(2)]), either),
+    "Conv2D": convs(),
+    "Dense": case(layers.Dense, either, sizes(1, 5), activations, use_bias=st.booleans()),
+    "Dropout": case(layers.Dropout, either, rates),
+    "Ensemble": case(lambda: layers.Ensemble([layers.Dense(3, "softmax"), layers.Dense(3, "tanh")]), either),
+    "Flatten": case(layers.Flatten, either),
+    "GlobalAveragePooling2D": case(layers.GlobalAveragePooling2D, images, keepdims=st.booleans()),
+    "GlobalMaxPooling2D": case(layers.GlobalMaxPooling2D, images, keepdims=st.booleans()),
+    "Identity": case(layers.Identity, either),
+    "LeakyReLU": case(layers.LeakyReLU, either, st.sampled_from([0, 0.1, 0.3, 2])),
+    "MaxPooling2D": pools(layers.MaxPooling2D),
+    "RandomAffine": case(
+        layers.RandomAffine,
+        images,
+        rotation=st.floats(0, 180),
+        shift=st.floats(0, 0.5),
+        zoom=st.floats(0, 0.5),
+        shear=st.floats(0, 30),
+        flip=st.sampled_from([None, "horizontal", "horizontal_and_vertical"]),
+        fill_mode=st.sampled_from(["nearest", "constant"]),
+    ),
+    "ReLU": case(layers.ReLU, either),
+    "Rescaling": case(layers.Rescaling, either, st.floats(0.01, 2), st.floats(-1, 1)),
+    "Reshape": case(
+        layers.Reshape,
+        st.sampled_from([(2, 12), (3, 2, 3, 2), (1, 4, 3)]),
+        st.sampled_from([(12,), (3, 4), (2, -1, 3)]),
+    ),
+    "Sigmoid": case(layers.Sigmoid, either),
+    "Softmax": case(layers.Softmax, either),
+    "SpatialDropout2D": case(layers.SpatialDropout2D, images, rates),
+    "Tanh": case(layers.Tanh, either),
+    "UnitNormalization": case(layers.UnitNormalization, images, st.sampled_from([-1, 1, -2, (1, 2), (1, 2, 3)])),
+    "ZeroPadding2D": case(
+        layers.ZeroPadding2D, images, sizes(0, 2) | pairs(0, 2) | st.tuples(pairs(0, 2), pairs(0, 2))
+    ),
+}
