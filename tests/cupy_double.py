@@ -16,6 +16,7 @@ FUNCTIONS = {
     "arange": {"dtype"},
     "broadcast_to": set(),
     "clip": set(),
+    "einsum": set(),
     "empty": {"dtype"},
     "matmul": {"out"},
     "ones": {"dtype"},
@@ -101,7 +102,7 @@ def _on_device(name, function, keywords=()):
     return call
 
 
-for _name in ("add", "sub", "mul", "truediv", "matmul", "pow", "xor", "and"):
+for _name in ("add", "sub", "mul", "truediv", "matmul", "pow", "xor", "and", "or", "rshift"):
     _function = getattr(operator, f"__{_name}__")
     setattr(ndarray, f"__{_name}__", _on_device(_name, _function))
     setattr(ndarray, f"__r{_name}__", _on_device(_name, lambda a, b, f=_function: f(b, a)))

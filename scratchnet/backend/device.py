@@ -1,13 +1,14 @@
 """What a device must provide."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 Array: TypeAlias = Any  # a NumPy or a CuPy array; the two share no base class
 Shape: TypeAlias = tuple[int, ...]
+Product: TypeAlias = tuple[Array, Array, Array]  # (a, b, out), for out = a @ b
 
 
 class Device(ABC):
@@ -16,7 +17,7 @@ class Device(ABC):
     block_bytes: int  # long computations go block by block, so that their temporaries stay in the cache
 
     @abstractmethod
-    def empty(self, shape: Shape, dtype: DTypeLike) -> Array:
+    def empty(self, shape: Shape, dtype: np.dtype) -> Array:
         """An uninitialised array, in recycled memory."""
 
     @abstractmethod
@@ -26,6 +27,15 @@ class Device(ABC):
     @abstractmethod
     def to_host(self, array: Array) -> np.ndarray:
         """A NumPy copy. On a GPU this waits for all queued work."""
+
+    def pipeline(self, products: Sequence[Product]) -> None:
+        """Stacked products that feed each other. A device may take each index of the stack through all of them."""
+        for product in products:
+            self.matmul(*product)
+
+    def passing(self, shape: Shape, dtype: np.dtype, one_at_a_time: bool) -> Array:
+        """An array that lives only inside a pipeline. With `one_at_a_time` its items may share their memory."""
+        return self.empty(shape, dtype)
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return type(self), ()  # a copied or pickled model gets fresh devices

@@ -1,7 +1,6 @@
 """CuPy as a device."""
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from scratchnet.backend.device import Array, Device, Shape
 
@@ -29,7 +28,7 @@ class Gpu(Device):
             ) from error
         self.xp = cupy
 
-    def empty(self, shape: Shape, dtype: DTypeLike) -> Array:
+    def empty(self, shape: Shape, dtype: np.dtype) -> Array:
         return self.xp.empty(shape, dtype=dtype)  # CuPy has a pool of its own
 
     def matmul(self, a: Array, b: Array, out: Array) -> None:

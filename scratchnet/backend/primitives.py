@@ -1,14 +1,16 @@
 """The array operations that layers are built from. Each returns a new array and leaves its inputs alone."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from scratchnet.backend.device import Array, Device, Shape
+from scratchnet.backend.device import Array, Device, Product, Shape
 from scratchnet.backend.windows import Window
 
 FEW_CHANNELS = 8
+BOOL = np.dtype(bool)
 
 
 class Primitives:
@@ -17,8 +19,8 @@ class Primitives:
         self.xp = device.xp
         self.dtype = np.dtype(dtype)
 
-    def empty(self, shape: Shape, dtype: DTypeLike | None = None) -> Array:
-        return self.device.empty(shape, dtype or self.dtype)
+    def empty(self, shape: Shape, dtype: np.dtype | None = None) -> Array:
+        return self.device.empty(shape, self.dtype if dtype is None else dtype)
 
     def full(self, shape: Shape, value: float) -> Array:
         out = self.empty(shape)
@@ -42,11 +44,30 @@ class Primitives:
         self.device.matmul(a, b, out)
         return out
 
+    def pipeline(self, products: Sequence[Product]) -> None:
+        """out = a @ b for each (a, b, out) in turn. Results that only feed later products go in `passing` arrays."""
+        self.device.pipeline(products)
+
+    def passing(self, shapes: Sequence[Shape]) -> list[Array]:
+        too_large = sum(map(math.prod, shapes)) * self.dtype.itemsize > 3 * self.device.block_bytes
+        return [self.device.passing(shape, self.dtype, too_large) for shape in shapes]
+
+    def assemble(self, parts: Sequence[tuple[tuple[slice, slice], Array]], size: Shape) -> Array:
+        """An image of (height, width) `size` from (place, part) pairs. Overlaps add, and gaps are zero."""
+        shape = (*size, *parts[0][1].shape[2:])
+        if len(parts) == 1 and parts[0][1].shape == shape:
+            return parts[0][1]
+        whole = self.full(shape, 0)
+        for place, part in parts:
+            covered = whole[place]
+            covered += part
+        return whole
+
     def multiply(self, x: Array, factor: Array | float) -> Array:
         return self.xp.multiply(x, factor, out=self.empty(x.shape))
 
     def greater(self, x: Array, threshold: Array | float) -> Array:
-        return self.xp.greater(x, threshold, out=self.empty(x.shape, bool))
+        return self.xp.greater(x, threshold, out=self.empty(x.shape, BOOL))
 
     def channel_sums(self, x: Array) -> Array:
         """(..., N, C) -> (C,). Products with ones are faster than `sum` on both devices."""
@@ -56,25 +77,64 @@ class Primitives:
         return x[0]
 
     def channel_dots(self, a: Array, b: Array) -> Array:
-        """channel_sums(a * b), without holding all the products at once."""
-        return sum(self.channel_sums(self.multiply(a[block], b[block])) for block in self.blocks(a))
+        """channel_sums(a * b), without holding the products."""
+        samples, channels = a.shape[-2:]
+        by_sample = self.xp.einsum("ij,ij->j", a.reshape(-1, samples * channels), b.reshape(-1, samples * channels))
+        return self.channel_sums(by_sample.reshape(samples, channels))
 
-    def channel_affine(self, shift: Array, *terms: tuple[Array, Array | None]) -> Array:
-        """shift + the sum of x * scale over the terms (x, scale). Shift and scales are (C,); no scale means 1."""
-        xp, shape = self.xp, terms[0][0].shape
-        out = self.empty(shape)
-        # Repeating a (C,) vector for each sample makes NumPy's inner loop N times as long.
-        run = shape[-2:] if len(shape) > 2 else shape[-1:]
-        shift, *scales = (v if v is None else self._repeated(v, run) for v in (shift, *(s for _, s in terms)))
+    def channel_affine(self, x: Array, scale: Array | None, shift: Array) -> Array:
+        """x · scale + shift, with a scale and a shift for each channel. No scale means 1."""
+        out = self.empty(x.shape)
+        if scale is None:
+            return self.xp.add(x, self._repeated(shift, x), out=out)
+        scale, shift = self._repeated(scale, x), self._repeated(shift, x)
         for block in self.blocks(out):
-            total = shift
-            for (x, _), scale in zip(terms, scales, strict=True):
-                term = x[block] if scale is None else self.multiply(x[block], scale)
-                total = xp.add(term, total, out=out[block])
+            scaled = self.xp.multiply(x[block], scale, out=out[block])
+            scaled += shift
         return out
 
-    def _repeated(self, vector: Array, shape: Shape) -> Array:
-        out = self.empty(shape)
+    def channel_mix(self, a: Array, a_scale: Array, b: Array, b_scale: Array, shift: Array) -> Array:
+        """a · a_scale + b · b_scale + shift."""
+        out = self.empty(a.shape)
+        a_scale, b_scale, shift = (self._repeated(vector, a) for vector in (a_scale, b_scale, shift))
+        for block in self.blocks(out):
+            mixed = self.xp.multiply(a[block], a_scale, out=out[block])
+            mixed += self.multiply(b[block], b_scale)
+            mixed += shift
+        return out
+
+    def rectify(
+        self, x: Array, slope: float, with_mask: bool, scale: Array | None = None, shift: Array | None = None
+    ) -> tuple[Array, Array]:
+        """Of z = x · scale + shift: z where it is positive and slope · z elsewhere; and the mask z > 0."""
+        xp, out, positive = self.xp, self.empty(x.shape), self.empty(x.shape, BOOL) if with_mask else None
+        scale, shift, zero = (v if v is None else self._repeated(v, x) for v in (scale, shift, 0))
+        for block in self.blocks(out):
+            z, y = x[block], out[block]
+            z = z if scale is None else xp.multiply(z, scale, out=y)
+            z = z if shift is None else xp.add(z, shift, out=y)
+            if positive is not None:
+                xp.greater(z, zero, out=positive[block])
+            (xp.maximum if slope <= 1 else xp.minimum)(z, self.multiply(z, slope) if slope else zero, out=y)
+        return out, positive
+
+    def masked(self, x: Array, mask: Array, inside: float = 1, outside: float = 0) -> Array:
+        """x times `inside` where the mask is true, and times `outside` elsewhere. A mask may be just (N, C)."""
+        if (inside, outside) == (1, 0):
+            return self.multiply(x, mask)
+        if mask.shape != x.shape:
+            return self.multiply(x, self.copy(mask) * (inside - outside) + outside)
+        out = self.empty(x.shape)
+        for block in self.blocks(out):
+            factor = self.xp.multiply(mask[block], self.dtype.type(inside - outside), out=out[block])
+            if outside:
+                factor += outside
+            factor *= x[block]
+        return out
+
+    def _repeated(self, vector: Array | float, x: Array) -> Array:
+        """A (C,) vector repeated for each sample of an image batch, which makes NumPy's inner loop N times as long."""
+        out = self.empty(x.shape[-2:] if x.ndim > 2 else x.shape[-1:])
         out[...] = vector
         return out
 

@@ -1,13 +1,15 @@
 """The context that forward and backward run in."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from scratchnet.backend.device import Array, Shape
-from scratchnet.backend.primitives import Primitives
-from scratchnet.backend.random import LEVELS, random_levels
+from scratchnet.backend.primitives import BOOL, Primitives
+from scratchnet.backend.random import random_factors
 from scratchnet.backend.workers import Shard
 
 
@@ -47,13 +49,18 @@ class Step(Primitives):
         return self.shard.sum(part)
 
     def uniform(self, seed: int, shape: Shape) -> Array:
-        """Numbers in (0, 1) of shape (..., N, C)."""
-        return (self.copy(self._levels(seed, shape)) + 0.5) / LEVELS
+        """Numbers from 0 to 1, of shape (..., N, C)."""
+        of_pixel, of_channel = self._random_factors(seed, shape)
+        return self.copy(of_pixel * of_channel).reshape(shape) * 2.0**-32
 
     def bernoulli(self, seed: int, shape: Shape, probability: float) -> Array:
         """Booleans of shape (..., N, C), each true with the given probability."""
-        highest_true = max(round(probability * LEVELS) - 1, 0)
-        return self.xp.less_equal(self._levels(seed, shape), highest_true, out=self.empty(shape, bool))
+        of_pixel, of_channel = self._random_factors(seed, shape)
+        out, limit = self.empty((len(of_pixel), len(of_channel)), BOOL), np.uint32(probability * (2**32 - 1))
+        for block in self.device.blocks(len(out), of_channel.nbytes):
+            bits = self.xp.multiply(of_pixel[block], of_channel, out=self.empty(out[block].shape, of_channel.dtype))
+            self.xp.less_equal(bits, limit, out=out[block])
+        return out.reshape(shape)
 
-    def _levels(self, seed: int, shape: Shape) -> Array:
-        return random_levels(self.device, seed, self.number, self.shard.rows, shape)
+    def _random_factors(self, seed: int, shape: Shape) -> tuple[Array, Array]:
+        return random_factors(self.xp, seed, self.number, self.shard.rows, math.prod(shape[:-2]), shape[-1])

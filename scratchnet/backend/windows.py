@@ -37,6 +37,17 @@ class Slide(NamedTuple):
         """The input's place on the padded axis."""
         return slice(self.before, self.before + self.size)
 
+    @property
+    def is_separable(self) -> bool:
+        """Whether the windows lie apart and need no padding, so that any run of them can be taken alone."""
+        return self.stride >= self.taps and self.padded == self.size
+
+    def part(self, outputs: slice) -> tuple[slice, "Slide"]:
+        """The inputs that some positions read, and the path over just those."""
+        part, start = self._replace(out=outputs.stop - outputs.start), outputs.start * self.stride - self.before
+        first, last = max(start, 0), min(start + part.reach, self.size)
+        return slice(first, last), part._replace(size=last - first, before=first - start)
+
     def tap(self, index: int) -> slice:
         """What tap `index` meets on the padded axis, at each position of the window."""
         start = index * self.dilation
@@ -58,6 +69,10 @@ class Window(NamedTuple):
                 'Use padding="same", a smaller window or fewer layers that shrink the image.'
             )
         return cls(down, across)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.down.size, self.across.size
 
     @property
     def out(self) -> tuple[int, int]:

@@ -18,17 +18,6 @@ class Identity(Layer):
         return dy, {}
 
 
-class ReLU(Layer):
-    """y = max(x, 0). The gradient passes where x was positive."""
-
-    def forward(self, x: Array, step: Step) -> tuple[Array, Cache]:
-        y = step.xp.maximum(x, 0, out=step.empty(x.shape))
-        return y, step.greater(x, 0) if step.with_backward else None
-
-    def backward(self, dy: Array, positive: Cache, step: Step) -> tuple[Array, Grads]:
-        return step.multiply(dy, positive), {}
-
-
 class LeakyReLU(Layer):
     """y = x where x is positive, and negative_slope · x elsewhere. `alpha` is Keras 2's name for the slope."""
 
@@ -37,20 +26,19 @@ class LeakyReLU(Layer):
         super().__init__(**kwargs)
 
     def forward(self, x: Array, step: Step) -> tuple[Array, Cache]:
-        positive = step.greater(x, 0)
-        return self._times_slope(x, positive, step), positive
+        y, positive = step.rectify(x, self.negative_slope, step.with_backward)
+        return y, positive
 
     def backward(self, dy: Array, positive: Cache, step: Step) -> tuple[Array, Grads]:
-        return self._times_slope(dy, positive, step), {}
+        """dy/dx is 1 where x was positive, and the slope elsewhere."""
+        return step.masked(dy, positive, inside=1, outside=self.negative_slope), {}
 
-    def _times_slope(self, values: Array, positive: Array, step: Step) -> Array:
-        out = step.empty(values.shape)
-        for block in step.blocks(out):
-            slope = step.copy(positive[block])
-            slope *= 1 - self.negative_slope
-            slope += self.negative_slope
-            step.xp.multiply(values[block], slope, out=out[block])
-        return out
+
+class ReLU(LeakyReLU):
+    """y = max(x, 0): the same with a slope of 0."""
+
+    def __init__(self, *, negative_slope: float = 0.0, **kwargs: Any) -> None:
+        super().__init__(negative_slope, **kwargs)
 
 
 class Sigmoid(Layer):
@@ -103,6 +91,13 @@ BY_NAME: dict[str, Callable[[], Layer]] = {
 
 def activation_layer(activation: str | Layer | None) -> Layer:
     return resolve("activation", activation or "linear", Layer, BY_NAME)
+
+
+def affine_then(activation: Layer, x: Array, scale: Array | None, shift: Array, step: Step) -> tuple[Array, Cache]:
+    """activation.forward(x · scale + shift), which for a ReLU is one pass over memory."""
+    if type(activation) is ReLU or type(activation) is LeakyReLU:
+        return step.rectify(x, activation.negative_slope, step.with_backward, scale, shift)
+    return activation.forward(step.channel_affine(x, scale, shift), step)
 
 
 class Activation(Layer):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from scratchnet.backend import Array, Step
+from scratchnet.backend import Array, Shape, Step
 from scratchnet.config import number, one_of, two
 from scratchnet.layers.base import Cache, Grads, Layer
 from scratchnet.utils import seed_or_next
@@ -48,31 +48,15 @@ class RandomAffine(Layer):
         self.seed = seed_or_next(seed)
 
     def forward(self, x: Array, step: Step) -> tuple[Array, Cache]:
-        """Each output pixel is a weighted mean of the four input pixels around the point that it comes from."""
         if not step.training:
             return x, None
-        height, width, samples, channels = x.shape
-        rows, columns = self._source_points(height, width, samples, step)  # (H, W, N) each
-        sample = step.xp.arange(samples, dtype=np.int64)
-        beside = [(at * samples + sample, weight) for at, weight in self._neighbours(columns, width, step)]
-        corners = [
-            (row * (width * samples) + place, (row_weight * weight)[..., None])
-            for row, row_weight in self._neighbours(rows, height, step)
-            for place, weight in beside
-        ]
-        pixels, y = x.reshape(-1, channels), step.full(x.shape, 0)
-        for place, weight in corners:
-            y += weight * pixels.take(place, axis=0)
-        return y, corners
+        points = self._source_points(*x.shape[:3], step)
+        return sample_bilinear(step, x, *points, self.fill_mode == "nearest"), points
 
-    def backward(self, dy: Array, corners: Cache, step: Step) -> tuple[Array, Grads]:
-        """Each input pixel collects from the outputs that it went into, with the same weights."""
-        if corners is None:
+    def backward(self, dy: Array, points: Cache, step: Step) -> tuple[Array, Grads]:
+        if points is None:
             return dy, {}
-        dx = step.full(dy.shape, 0)
-        for place, weight in corners:
-            step.xp.add.at(dx.reshape(-1, dy.shape[-1]), place, weight * dy)
-        return dx, {}
+        return sample_bilinear_backward(step, dy, *points, self.fill_mode == "nearest"), {}
 
     def _source_points(self, height: int, width: int, samples: int, step: Step) -> tuple[Array, Array]:
         """Output point p comes from centre + Rotate (shift + Shear Zoom (p − centre))."""
@@ -92,15 +76,42 @@ class RandomAffine(Layer):
         sin, cos = xp.sin(turn), xp.cos(turn)
         return x * sin + (centre_y + y * cos), x * cos + (centre_x - y * sin)
 
-    def _neighbours(self, position: Array, size: int, step: Step) -> list[tuple[Array, Array]]:
-        """The pixel on either side of each position, as (index, weight)."""
-        xp = step.xp
-        before = xp.floor(position)
-        fraction = position - before
-        neighbours = []
-        for pixel, weight in ((before, 1 - fraction), (before + 1, fraction)):
-            inside = xp.clip(pixel, 0, size - 1)
-            if self.fill_mode == "constant":
-                weight = weight * (inside == pixel)
-            neighbours.append((inside.astype(np.int64), weight))
-        return neighbours
+
+def sample_bilinear(step: Step, x: Array, rows: Array, columns: Array, repeat_edge: bool) -> Array:
+    """Read x (H, W, N, C) at the points (rows, columns), each (H, W, N), between the four pixels around each."""
+    bordered, corners, down, across = _cells(step, x.shape, rows, columns, repeat_edge)
+    bordered[1:-2, 1:-2] = x
+    pixels = bordered.reshape(-1, x.shape[-1])
+    top_left, top_right, bottom_left, bottom_right = (pixels[offset:].take(cell, axis=0) for cell, offset in corners)
+    return _between(_between(top_left, top_right, across), _between(bottom_left, bottom_right, across), down)
+
+
+def sample_bilinear_backward(step: Step, dy: Array, rows: Array, columns: Array, repeat_edge: bool) -> Array:
+    """Each input pixel collects from the outputs that it went into, with the same weights."""
+    bordered, corners, down, across = _cells(step, dy.shape, rows, columns, repeat_edge)
+    weights = (vertical * horizontal for vertical in (1 - down, down) for horizontal in (1 - across, across))
+    for (cell, offset), weight in zip(corners, weights, strict=True):
+        step.xp.add.at(bordered.reshape(-1, dy.shape[-1]), cell + offset, weight * dy)
+    return step.copy(bordered[1:-2, 1:-2])
+
+
+def _cells(step: Step, shape: Shape, rows: Array, columns: Array, repeat_edge: bool) -> tuple[Array, ...]:
+    """A blank image with a border, the flat indices of each point's four pixels in it, and how far past the first it is."""
+    xp, (height, width, samples, channels) = step.xp, shape
+    beyond = 0 if repeat_edge else 1  # how far a point may lie on the border of zeros
+    rows, columns = xp.clip(rows, -beyond, height - 1 + beyond), xp.clip(columns, -beyond, width - 1 + beyond)
+    top, left, row_length = xp.floor(rows), xp.floor(columns), (width + 3) * samples
+    cell = (top.astype(np.int64) * (width + 3) + left.astype(np.int64)) * samples + (
+        xp.arange(samples) + row_length + samples
+    )
+    corners = [(cell, offset) for offset in (0, samples, row_length, row_length + samples)]
+    bordered = step.full((height + 3, width + 3, samples, channels), 0)
+    return bordered, corners, (rows - top)[..., None], (columns - left)[..., None]
+
+
+def _between(start: Array, end: Array, fraction: Array) -> Array:
+    """start + fraction · (end − start), in the memory of `end`."""
+    end -= start
+    end *= fraction
+    end += start
+    return end

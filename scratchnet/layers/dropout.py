@@ -25,16 +25,11 @@ class Dropout(Layer):
         if not step.training or self.rate == 0:
             return x, None
         kept = step.bernoulli(self.seed, self.mask_shape(x), 1 - self.rate)
-        return self._thin(x, kept, step), kept
+        return step.masked(x, kept, inside=1 / (1 - self.rate)), kept
 
     def backward(self, dy: Array, kept: Cache, step: Step) -> tuple[Array, Grads]:
         """Forward multiplied by a constant mask, so backward multiplies by the same one."""
-        return dy if kept is None else self._thin(dy, kept, step), {}
-
-    def _thin(self, values: Array, kept: Array, step: Step) -> Array:
-        thinned = step.multiply(values, kept)
-        thinned *= 1 / (1 - self.rate)
-        return thinned
+        return dy if kept is None else step.masked(dy, kept, inside=1 / (1 - self.rate)), {}
 
 
 class SpatialDropout2D(Dropout):

@@ -5,7 +5,7 @@ from typing import Any
 from scratchnet import initializers, regularizers
 from scratchnet.backend import Array, Shape, Step
 from scratchnet.initializers import Initializer
-from scratchnet.layers.activations import activation_layer
+from scratchnet.layers.activations import activation_layer, affine_then
 from scratchnet.layers.base import Cache, Grads, Layer
 from scratchnet.regularizers import Regularizer
 
@@ -37,7 +37,7 @@ class KernelLayer(Layer):
 
     def activate(self, z: Array, step: Step) -> tuple[Array, Cache]:
         if self.use_bias:
-            z = step.channel_affine(self.bias, (z, None))
+            return affine_then(self.activation, z, None, self.bias, step)
         return self.activation.forward(z, step)
 
     def activate_backward(self, dy: Array, cache: Cache, step: Step) -> tuple[Array, Grads]:

@@ -58,18 +58,22 @@ class BatchNormalization(Layer):
         self.moving_variance = self.add_weight("moving_variance", shape, "ones", trainable=False)
 
     def forward(self, x: Array, step: Step) -> tuple[Array, Cache]:
+        centred, inverse_std = self.centre(x, step)
+        y = step.channel_affine(centred, self.gamma * inverse_std, self.beta)
+        return y, (centred, inverse_std)
+
+    def centre(self, x: Array, step: Step) -> tuple[Array, Array]:
+        """x − mean, and 1 / std. Their product is x_hat."""
         if step.training and self.trainable:
             count = _values_per_channel(x, step)
             mean = step.sum_across_workers(step.channel_sums(x)) / count
-            centred = step.channel_affine(-mean, (x, None))  # first, as E[x²] − E[x]² would cancel badly
+            centred = step.channel_affine(x, None, -mean)  # first, as E[x²] − E[x]² would cancel badly
             variance = step.sum_across_workers(step.channel_dots(centred, centred)) / count
             if count > 1:  # a single value says nothing about the variance
                 step.updates.append(partial(self._track, mean, variance))
         else:
-            centred, variance = step.channel_affine(-self.moving_mean, (x, None)), self.moving_variance
-        inverse_std = 1 / step.xp.sqrt(variance + self.epsilon)
-        y = step.channel_affine(self.beta, (centred, self.gamma * inverse_std))
-        return y, (centred, inverse_std)
+            centred, variance = step.channel_affine(x, None, -self.moving_mean), self.moving_variance
+        return centred, 1 / step.xp.sqrt(variance + self.epsilon)
 
     def backward(self, dy: Array, cache: Cache, step: Step) -> tuple[Array, Grads]:
         """Each x also moves the batch's mean and variance, which gives the second and third terms of
@@ -80,10 +84,10 @@ class BatchNormalization(Layer):
         grads = {"beta": step.channel_sums(dy), "gamma": step.channel_dots(dy, centred) * inverse_std}
         gain = self.gamma * inverse_std
         if not (step.training and self.trainable):
-            return step.multiply(dy, gain), grads
+            return step.channel_affine(dy, gain, 0), grads
         sums = step.sum_across_workers(step.xp.stack([grads["beta"], grads["gamma"]]))
         mean_dy, mean_dy_x_hat = sums / _values_per_channel(dy, step)
-        dx = step.channel_affine(-gain * mean_dy, (dy, gain), (centred, -gain * inverse_std * mean_dy_x_hat))
+        dx = step.channel_mix(dy, gain, centred, -gain * inverse_std * mean_dy_x_hat, -gain * mean_dy)
         return dx, grads
 
     def _track(self, mean: Array, variance: Array) -> None:

@@ -26,27 +26,44 @@ class Pooling2D(Layer):
 
 
 class MaxPooling2D(Pooling2D):
-    """Keeps each window's largest value, which alone gets the gradient. Of equal values the first wins.
-
-    A window's maximum is the maximum of its rows' maxima, so this pools across and then down.
-    """
+    """Keeps each window's largest value, which alone gets the gradient. Of equal values the first wins."""
 
     def forward(self, x: Array, step: Step) -> tuple[Array, Cache]:
         window = self.window(x.shape)
-        padded = step.pad(x, window, -math.inf).swapaxes(0, 1)
-        narrow = step.empty((window.down.padded, window.across.out, *x.shape[2:]))
-        y = step.empty((*window.out, *x.shape[2:]))
-        wins_across = _running_max(padded, window.across, narrow.swapaxes(0, 1), step)
-        wins_down = _running_max(narrow, window.down, y, step)
-        return y, (window, wins_across, wins_down)
+        y, wins = max_pool(step, x, window)
+        return y, (window, wins)
 
     def backward(self, dy: Array, cache: Cache, step: Step) -> tuple[Array, Grads]:
-        window, wins_across, wins_down = cache
-        dnarrow = step.empty((window.down.padded, *dy.shape[1:]))
-        dpadded = step.empty((window.down.padded, window.across.padded, *dy.shape[2:]))
-        _running_max_backward(dy, wins_down, window.down, dnarrow, step)
-        _running_max_backward(dnarrow.swapaxes(0, 1), wins_across, window.across, dpadded.swapaxes(0, 1), step)
-        return step.unpad(dpadded, window), {}
+        window, wins = cache
+        return max_pool_backward(step, dy, window, wins), {}
+
+
+def max_pool(step: Step, x: Array, window: Window) -> tuple[Array, Cache]:
+    """A window's maximum is the maximum of its rows' maxima, so this pools across and then down."""
+    padded, y, wins = step.pad(x, window, -math.inf), step.empty((*window.out, *x.shape[2:])), []
+    for inputs, outputs, down in _bands(window.down, padded, step):
+        narrow = step.empty((down.padded, *y.shape[1:]))
+        wins_across = _running_max(padded[inputs].swapaxes(0, 1), window.across, narrow.swapaxes(0, 1), step)
+        wins.append((inputs, outputs, down, wins_across, _running_max(narrow, down, y[outputs], step)))
+    return y, wins
+
+
+def max_pool_backward(step: Step, dy: Array, window: Window, wins: Cache) -> Array:
+    dpadded = step.empty((window.down.padded, window.across.padded, *dy.shape[2:]))
+    dpadded[window.down.reach if window.down.stride == window.down.taps else 0 :] = 0
+    for inputs, outputs, down, wins_across, wins_down in wins:
+        dnarrow = step.empty((down.padded, *dy.shape[1:]))
+        _running_max_backward(dy[outputs], wins_down, down, dnarrow, step)
+        _running_max_backward(dnarrow.swapaxes(0, 1), wins_across, window.across, dpadded[inputs].swapaxes(0, 1), step)
+    return step.unpad(dpadded, window)
+
+
+def _bands(down: Slide, padded: Array, step: Step) -> list[tuple[slice, slice, Slide]]:
+    """(input rows, output rows, path): as many rows at a time as stay in the cache."""
+    if not down.is_separable:
+        return [(slice(None), slice(None), down)]
+    blocks = step.device.blocks(down.out, down.stride * padded.strides[0])
+    return [(inputs, outputs, slide) for outputs in blocks for inputs, slide in [down.part(outputs)]]
 
 
 def _running_max(x: Array, slide: Slide, out: Array, step: Step) -> list[Array]:

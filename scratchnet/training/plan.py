@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from scratchnet.backend import Array, Step
 from scratchnet.layers import (
     Activation,
+    BatchNormalization,
     Chain,
     Conv2D,
     Ensemble,
@@ -19,7 +20,7 @@ from scratchnet.layers import (
 )
 from scratchnet.layers.base import Cache, Grads
 from scratchnet.layers.kernel_layer import KernelLayer
-from scratchnet.layers.pooled_conv import PooledConv
+from scratchnet.layers.fused import ActivatedNorm, PooledConv
 
 
 def plan(model: Layer) -> Chain:
@@ -38,7 +39,13 @@ def plan(model: Layer) -> Chain:
         else:
             planned.append(layer)
         planned += held_back
-    return Chain(planned)
+    fused: list[Layer] = []
+    for layer in planned:
+        if fused and type(fused[-1]) is BatchNormalization and type(_function(layer)) in (ReLU, LeakyReLU):
+            fused[-1] = ActivatedNorm(fused[-1], _function(layer))
+        else:
+            fused.append(layer)
+    return Chain(fused)
 
 
 def without_final_squashing(planned: Chain) -> Chain | None:

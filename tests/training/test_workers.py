@@ -73,11 +73,11 @@ def test_a_limit_on_blas_limits_the_workers():
 
 
 def test_pooled_memory_is_reused_only_when_no_view_is_left():
-    pool = MemoryPool()
-    array = pool.empty((100, 1000), np.float32)
+    pool, float32 = MemoryPool(), np.dtype("float32")
+    array = pool.empty((100, 1000), float32)
     address, view = array.ctypes.data, array[5:].T[::2]
     del array
-    other = pool.empty((100, 1000), np.float32)
+    other = pool.empty((100, 1000), float32)
     assert other.ctypes.data != address
     del view
-    assert pool.empty((99, 1000), np.float32).ctypes.data == address
+    assert pool.empty((99, 1000), float32).ctypes.data == address

@@ -1,0 +1,77 @@
+"""Neighbouring layers run as one, to move less memory. Models are planned into these; nobody needs to write them."""
+
+import math
+
+from scratchnet.backend import Array, Step, Window
+from scratchnet.layers.activations import affine_then
+from scratchnet.layers.base import Cache, Grads, Layer
+from scratchnet.layers.conv import Conv2D, Im2colConv
+from scratchnet.layers.normalization import BatchNormalization
+from scratchnet.layers.pooling import MaxPooling2D
+from scratchnet.layers.transform_conv import TransformConv
+
+
+class PooledConv(Layer):
+    """Conv2D and MaxPooling2D. It pools first, so that the bias and the activation meet a quarter of the values.
+
+    Neither changes which value in a window is largest. Outputs that the pooling would drop are never computed.
+    """
+
+    def __init__(self, conv: Conv2D, pool: MaxPooling2D) -> None:
+        super().__init__()
+        self.conv, self.pool = conv, pool
+        self.window, self.pooling = conv.window, pool.window(conv.window.out)
+        if pool.padding == "valid":
+            slides = zip(conv.window, self.pooling, strict=True)
+            self.window = Window(*(slide._replace(out=pooled.reach) for slide, pooled in slides))
+
+    def forward(self, x: Array, step: Step) -> tuple[Array, Cache]:
+        parts, caches = [], []
+        for inputs, outputs, algorithm in self._bands(x, step):
+            z, convolved = algorithm.forward(x[inputs], self.conv.kernel, step)
+            z, pooled = self.pool.forward(z, step)
+            y, activated = self.conv.activate(z, step)
+            parts.append(((outputs, slice(None)), y))
+            caches.append((inputs, outputs, algorithm, convolved, pooled, activated) if step.with_backward else None)
+        return step.assemble(parts, self.pooling.out), caches
+
+    def backward(self, dy: Array, caches: Cache, step: Step) -> tuple[Array, Grads]:
+        needs_dx, parts = step.needs_dx(self), []
+        for inputs, outputs, algorithm, convolved, pooled, activated in caches:
+            dz, grads = self.conv.activate_backward(dy[outputs], activated, step)
+            dz, _ = self.pool.backward(dz, pooled, step)
+            dx, grads["kernel"] = algorithm.backward(
+                dz, self.conv.kernel, convolved, step, needs_dx, self.conv.learns(step)
+            )
+            self.conv.record(grads, step)
+            parts.append(((inputs, slice(None)), dx))
+        return step.assemble(parts, self.window.size) if needs_dx else None, {}
+
+    def _bands(self, x: Array, step: Step) -> list[tuple[slice, slice, Im2colConv | TransformConv]]:
+        """(input rows, pooled rows, algorithm). im2col goes in bands, so that its output is pooled in the cache."""
+        algorithm, (down, across) = self.conv.algorithm(self.window, x, step), self.window
+        if isinstance(algorithm, TransformConv) or not self.pooling.down.is_separable:
+            return [(slice(None), slice(None), algorithm)]
+        row_bytes = math.prod((self.pooling.down.stride, across.out, x.shape[2], self.conv.filters, x.itemsize))
+        bands = []
+        for outputs in step.device.blocks(self.pooling.down.out, row_bytes):
+            inputs, slide = down.part(self.pooling.down.part(outputs)[0])
+            bands.append((inputs, outputs, Im2colConv(Window(slide, across))))
+        return bands
+
+
+class ActivatedNorm(Layer):
+    """BatchNormalization and the activation after it."""
+
+    def __init__(self, norm: BatchNormalization, activation: Layer) -> None:
+        super().__init__()
+        self.norm, self.activation = norm, activation
+
+    def forward(self, x: Array, step: Step) -> tuple[Array, Cache]:
+        centred, inverse_std = normalized = self.norm.centre(x, step)
+        y, activated = affine_then(self.activation, centred, self.norm.gamma * inverse_std, self.norm.beta, step)
+        return y, (normalized, activated)
+
+    def backward(self, dy: Array, cache: Cache, step: Step) -> tuple[Array, Grads]:
+        normalized, activated = cache
+        return self.norm.backpropagate(self.activation.backpropagate(dy, activated, step), normalized, step), {}
