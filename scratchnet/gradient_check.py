@@ -108,7 +108,7 @@ def gradcheck(
 def _of_layer(original: Layer, x: np.ndarray, new_step: Callable[[], Step], rng: np.random.Generator) -> _Function:
     layer = copy.deepcopy(original)
     output_shape = layer.connect(x.shape[1:])
-    for weight in layer.weights:
+    for weight in layer.all_weights:
         weight.move(get_device("cpu"), np.float64)
     planned, weights = plan(layer), layer.trainable_weights
     dy = batch_inside(rng.standard_normal((len(x), *output_shape))).copy()

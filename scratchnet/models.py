@@ -1,7 +1,8 @@
 """Sequential: a list of layers that can be trained, run and saved."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from scratchnet import losses, optimizers
 from scratchnet.archive import read_archive, write_archive
-from scratchnet.backend import Device, Shape, get_device
+from scratchnet.backend import Shape, get_device
 from scratchnet.callbacks import Callback, History
 from scratchnet.config import one_of, whole_number
 from scratchnet.files import StrPath
@@ -18,8 +19,8 @@ from scratchnet.layers.base import checked_shape
 from scratchnet.pixels import PixelStyle, pixel_style
 from scratchnet.saving import construct, model_tree, restore_state
 from scratchnet.tables import text_table
-from scratchnet.training.engine import Engine, check_scoring, running
-from scratchnet.training.examples import Examples, checked_examples, checked_inputs, classes_of, whole_batch
+from scratchnet.training.engine import Engine
+from scratchnet.training.examples import Batch, Examples, check_scoring, checked_examples, checked_inputs, classes_of
 from scratchnet.training.feeds import ArrayFeed, Feed, IterableFeed
 from scratchnet.training.loop import Logs, Run, Tally, check_finite, score, train_step
 from scratchnet.training.progress import Progress
@@ -46,7 +47,8 @@ class Sequential(Chain):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self._devices = [get_device(device)]
+        self._device = get_device(device)
+        self._idle_engines: deque[Engine] = deque(maxlen=1)
         self.dtype = np.dtype(one_of("dtype", np.dtype(dtype).name, ("float32", "float64")))
         self.seed = seed_or_next(None)  # of the shuffling
         self.steps_taken = 0
@@ -59,7 +61,10 @@ class Sequential(Chain):
 
     @property
     def device(self) -> str:
-        return self._devices[0].name
+        return self._device.name
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_idle_engines": deque(maxlen=1)}
 
     def get_config(self) -> dict[str, Any]:
         return {"layers": self.layers, "name": self.name, "input_shape": self.input_shape, "dtype": self.dtype.name}
@@ -135,7 +140,7 @@ class Sequential(Chain):
             val_x, val_y = validation_data if arrays else (validation_data, None)
             validation = self._feed(val_x, val_y, None, validation_steps)
         history = History()
-        with self.engine() as engine:
+        with self.engine(keep=False) as engine:
             Run(
                 *(self, engine, training, validation, [*(callbacks or ()), history]),
                 shuffle=bool(shuffle),
@@ -158,7 +163,7 @@ class Sequential(Chain):
     ) -> Any:
         """The mean loss, or [loss, accuracy] if accuracy is a metric."""
         feed = self._feed(x, y, batch_size, steps)
-        with self.engine() as engine, Progress("Evaluating", feed.steps, _verbosity(verbose)) as progress:
+        with self.engine(keep=False) as engine, Progress("Evaluating", feed.steps, _verbosity(verbose)) as progress:
             logs = score(self, engine, feed.epoch(), progress)
             progress.finish(logs)
         return _reported(logs, return_dict)
@@ -171,7 +176,7 @@ class Sequential(Chain):
             size = engine.inference_batch_size if batch_size is None else whole_number("batch_size", batch_size)
             with Progress("Predicting", -(-len(x) // size), _verbosity(verbose)) as progress:
                 for start in range(0, len(x), size):
-                    engine.predict(x[start : start + size], out[start : start + size])
+                    out[start : start + size] = engine.device.to_host(engine.predict(x[start : start + size]))
                     progress.advance(min(size, len(x) - start))
                 progress.finish({})
         return out
@@ -188,7 +193,7 @@ class Sequential(Chain):
         self, x: ArrayLike, y: ArrayLike, *, class_weight: Mapping[int, float] | None = None, return_dict: bool = False
     ) -> Any:
         """Take one step. Returns the batch's scores from before it, as `evaluate` does."""
-        batch = whole_batch(self._examples(x, y, class_weight), self._devices[0])
+        batch = Batch(self._examples(x, y, class_weight))
         with self.engine() as engine:
             logs = Tally(engine.device, self.metrics).add(train_step(self, engine, batch), batch).logs()
         check_finite(self, logs["loss"], f"at step {self.steps_taken}")
@@ -212,9 +217,17 @@ class Sequential(Chain):
         self._require_built()
         write_archive(path, model_tree(self))
 
-    def engine(self) -> AbstractContextManager[Engine]:
-        """The planned layers and the workers that run them."""
-        return running(self, self._devices, self.dtype)
+    @contextmanager
+    def engine(self, keep: bool = True) -> Iterator[Engine]:
+        """An engine that nobody else is using. With `keep`, its recordings and memory serve the next call too."""
+        try:
+            engine = self._idle_engines.pop()
+        except IndexError:
+            engine = Engine(self, self._device, self.dtype)
+        with engine.running():
+            yield engine
+        if keep:
+            self._idle_engines.append(engine)
 
     def checked_inputs(self, x: Any) -> tuple[np.ndarray, Shape]:
         """x as an array that the model takes, and the shape of one output. Builds the model if need be."""
@@ -243,17 +256,16 @@ class Sequential(Chain):
     def _feed(
         self, x: Any, y: Any, batch_size: int | None, steps: int | None, class_weight: Mapping[int, float] | None = None
     ) -> Feed:
-        device: Device = self._devices[0]
         steps = None if steps is None else whole_number("steps", steps)
         if y is None and not hasattr(x, "shape"):
             if batch_size is not None:
                 raise ValueError("batch_size cannot be set when x yields its own batches.")
-            return IterableFeed(x, lambda x, y: self._examples(x, y, class_weight), device, steps)
+            return IterableFeed(x, lambda x, y: self._examples(x, y, class_weight), steps)
         examples = self._examples(x, y, class_weight)
         if batch_size is None:
             with self.engine() as engine:
                 batch_size = engine.inference_batch_size
-        return ArrayFeed(examples, whole_number("batch_size", batch_size), device, steps)
+        return ArrayFeed(examples, whole_number("batch_size", batch_size), self._device, steps)
 
 
 def load_model(path: StrPath, custom_objects: Mapping[str, type] | None = None, *, device: str = "cpu") -> Sequential:
@@ -265,7 +277,7 @@ def load_model(path: StrPath, custom_objects: Mapping[str, type] | None = None, 
         restore_state(model, tree)
         if tree["compiled"]:
             model.compile(**construct(tree["compiled"], classes))
-    model._devices = [target]
+    model._device = target
     return model
 
 

@@ -1,12 +1,21 @@
 """Rules that turn gradients into changes of the weights, with Keras's formulas and defaults."""
 
-import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from scratchnet.backend import Array, Step
 from scratchnet.config import Configurable, number, resolve
 from scratchnet.layers.base import Weight
+
+FLUSH_EVERY = 64  # iterations
+NEGLIGIBLE = 1e-30
+
+
+class Rates(NamedTuple):
+    """One step's factors, each an array of one value."""
+
+    step_size: Array
+    shrink: Array | None  # for weight decay
 
 
 class Optimizer(Configurable):
@@ -30,14 +39,27 @@ class Optimizer(Configurable):
         if self.iterations == 0:
             self.first_learning_rate = self._learning_rate
 
-    def update(self, w: Array, g: Array, slots: Sequence[Array], step: Step) -> None:
+    def update(self, w: Array, g: Array, slots: Sequence[Array], rate: Array, step: Step) -> None:
         """Change the weights w and their slots in place, given their gradients g. All are flat and equally long."""
         raise NotImplementedError
 
-    def apply(self, w: Array, g: Array, slots: Sequence[Array], step: Step) -> None:
-        if self.weight_decay:
-            w *= 1 - self.learning_rate * self.weight_decay
-        self.update(w, g, slots, step)
+    def step_size(self, learning_rate: Array, t: Array, step: Step) -> Array:
+        """The `rate` that `update` gets at iteration t, counting from 1."""
+        return learning_rate
+
+    def rates(self, learning_rate: Array, t: Array, step: Step) -> Rates:
+        shrink = step.copy(1 - learning_rate * self.weight_decay) if self.weight_decay else None
+        return Rates(step.copy(self.step_size(learning_rate, t, step)), shrink)
+
+    def apply(self, w: Array, g: Array, slots: Sequence[Array], rates: Rates, step: Step) -> None:
+        if rates.shrink is not None:
+            w *= rates.shrink
+        self.update(w, g, slots, rates.step_size, step)
+
+    def flush_subnormals(self) -> None:
+        """A dead unit's averages decay into subnormal numbers, on which CPUs are many times slower."""
+        for slots in self._slots.values() if self.iterations % FLUSH_EVERY == 0 else ():
+            slots *= abs(slots) > NEGLIGIBLE
 
     def slots(self, weight: Weight) -> Array:
         """(slot_count, weight's size), starting at zero."""
@@ -57,8 +79,8 @@ class SGD(Optimizer):
         self.nesterov = bool(nesterov)
         self.slot_count = 1 if momentum else 0
 
-    def update(self, w: Array, g: Array, slots: Sequence[Array], step: Step) -> None:
-        push = -self.learning_rate * g
+    def update(self, w: Array, g: Array, slots: Sequence[Array], rate: Array, step: Step) -> None:
+        push = -rate * g
         if not self.momentum:
             w += push
             return
@@ -80,9 +102,9 @@ class RMSprop(Optimizer):
         self.epsilon = number("epsilon", epsilon)
         self.slot_count = 2 if momentum else 1
 
-    def update(self, w: Array, g: Array, slots: Sequence[Array], step: Step) -> None:
+    def update(self, w: Array, g: Array, slots: Sequence[Array], rate: Array, step: Step) -> None:
         v = _average_into(slots[0], g * g, self.rho)
-        change = self.learning_rate * g / step.xp.sqrt(v + self.epsilon)
+        change = rate * g / step.xp.sqrt(v + self.epsilon)
         if self.momentum:
             velocity = slots[1]
             velocity *= self.momentum
@@ -110,14 +132,16 @@ class Adam(Optimizer):
         self.amsgrad = bool(amsgrad)
         self.slot_count = 3 if amsgrad else 2
 
-    def update(self, w: Array, g: Array, slots: Sequence[Array], step: Step) -> None:
+    def update(self, w: Array, g: Array, slots: Sequence[Array], rate: Array, step: Step) -> None:
         m = _average_into(slots[0], g, self.beta_1)
         v = _average_into(slots[1], g * g, self.beta_2)
         if self.amsgrad:
             v = step.xp.maximum(slots[2], v, out=slots[2])
-        t = self.iterations
-        correction = math.sqrt(1 - self.beta_2**t) / (1 - self.beta_1**t)  # both averages started at zero
-        w -= self.learning_rate * correction * m / (step.xp.sqrt(v) + self.epsilon)
+        w -= rate * m / (step.xp.sqrt(v) + self.epsilon)
+
+    def step_size(self, learning_rate: Array, t: Array, step: Step) -> Array:
+        """Corrected for both averages having started at zero."""
+        return learning_rate * step.xp.sqrt(1 - self.beta_2**t) / (1 - self.beta_1**t)
 
 
 class AdamW(Adam):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from scratchnet import initializers, layers, losses, optimizers, regularizers
 from scratchnet.archive import UnusableFileError
 from scratchnet.config import Configurable
+from scratchnet.layers.base import assign
 
 if TYPE_CHECKING:
     from scratchnet.models import Sequential
@@ -56,13 +57,13 @@ def model_tree(model: "Sequential") -> dict[str, Any]:
     return {
         "architecture": describe(model),
         "compiled": describe(compiled),
-        "weights": model.get_weights(),
+        "weights": [weight.numpy() for weight in model.all_weights],
         "layer_state": [{"trainable": layer.trainable, **attributes_of(layer)} for layer in model.walk()],
     }
 
 
 def restore_state(model: "Sequential", tree: Mapping[str, Any]) -> None:
-    model.set_weights(tree["weights"])
+    assign(model.all_weights, tree["weights"])
     for layer, state in zip(model.walk(), tree["layer_state"], strict=True):  # outer layers first
         layer.trainable = state["trainable"]
         restore_attributes(layer, state)

@@ -111,7 +111,7 @@ for _name in ("lt", "le", "gt", "ge", "eq", "ne", "neg", "abs"):
     setattr(ndarray, f"__{_name}__", _on_device(_name, getattr(operator, _name)))
 
 
-def asarray(values, dtype=None):
+def asarray(values, dtype=None, order=None):
     if isinstance(values, ndarray):
         return ndarray(np.asarray(values._values, dtype))
     transfers["to device"] += 1

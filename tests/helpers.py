@@ -27,7 +27,7 @@ def run_layer(layer, x, dy=None, *, training=True, device="cpu", number=0):
     """y, dx and the trainable weights' gradients, all in the callers' layout. dy is random by default."""
     step = new_step(len(x), x.dtype, device, training=training, number=number)
     output_shape = layer.connect(x.shape[1:])
-    for weight in layer.weights:
+    for weight in layer.all_weights:
         weight.move(step.device, x.dtype)
     dy = normal(len(x), *output_shape, seed=1, dtype=x.dtype) if dy is None else dy
     y, cache = layer.forward(step.copy(batch_inside(step.xp.asarray(x))), step)

@@ -1,6 +1,7 @@
 """NumPy as a device."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -15,18 +16,18 @@ class Cpu(Device):
     """Each instance has its own memory pool, so each worker thread gets an instance."""
 
     name = "cpu"
-    xp = np
+    xp: Any = np
     block_bytes = 1 << 19
 
     def __init__(self) -> None:
-        self._pool = MemoryPool()
+        self.pool = MemoryPool()
 
     def empty(self, shape: Shape, dtype: np.dtype) -> Array:
-        return self._pool.empty(shape, dtype)
+        return self.pool.empty(shape, dtype)
 
     def matmul(self, a: Array, b: Array, out: Array) -> None:
-        for product in _in_strips(a, b, out):
-            np.matmul(*product)
+        for left, right, result in _in_strips(a, b, out):
+            self.xp.matmul(left, right, out=result)
 
     def pipeline(self, products: Sequence[Product]) -> None:
         if all(out.strides[0] for _, _, out in products):
@@ -34,14 +35,14 @@ class Cpu(Device):
         parts = [part for product in products for part in _in_strips(*product)]
         for index in range(len(products[0][2])):
             for a, b, out in parts:
-                np.matmul(a if a.ndim == 2 else a[index], b[index], out[index])
+                self.xp.matmul(a if a.ndim == 2 else a[index], b[index], out=out[index])
         return None
 
     def passing(self, shape: Shape, dtype: np.dtype, one_at_a_time: bool) -> Array:
         if not one_at_a_time:
             return self.empty(shape, dtype)
         item = self.empty(shape[1:], dtype)
-        return np.ndarray(shape, dtype, item, strides=(0, *item.strides))
+        return self.xp.lib.stride_tricks.as_strided(item, shape=shape, strides=(0, *item.strides))
 
     def to_host(self, array: Array) -> np.ndarray:
         return np.array(array)

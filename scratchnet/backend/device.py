@@ -1,7 +1,7 @@
 """What a device must provide."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -36,6 +36,10 @@ class Device(ABC):
     def passing(self, shape: Shape, dtype: np.dtype, one_at_a_time: bool) -> Array:
         """An array that lives only inside a pipeline. With `one_at_a_time` its items may share their memory."""
         return self.empty(shape, dtype)
+
+    def call(self, function: Callable[[], object]) -> None:
+        """Make a call that is part of the step though it computes nothing, such as waiting for other workers."""
+        function()
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return type(self), ()  # a copied or pickled model gets fresh devices

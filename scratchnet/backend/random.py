@@ -16,13 +16,15 @@ MIXING_ROUNDS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB))
 FIRST_PIXEL_PLACE = 1 << 48  # past any channel's
 
 
-def random_factors(xp: Any, seed: int, step: int, rows: range, pixels: int, channels: int) -> tuple[Array, Array]:
+def random_factors(
+    xp: Any, seed: int, step: Array | int, rows: range, pixels: int, channels: int
+) -> tuple[Array, Array]:
     """uint32 of shapes (pixels, 1) and (N·C,). The first are odd, so multiplying by one only permutes the second."""
     z = xp.arange(pixels + len(rows) * channels, dtype=np.uint64)
     z[:pixels] += np.uint64(FIRST_PIXEL_PLACE)
     z[pixels:] += np.uint64((rows.start * channels - pixels) % 2**64)
     z *= np.uint64(PER_PLACE)
-    z += np.uint64((seed * PER_SEED + step * PER_STEP) % 2**64)
+    z += xp.add(xp.multiply(step, np.uint64(PER_STEP)), np.uint64(seed * PER_SEED % 2**64))
     for shift, multiplier in MIXING_ROUNDS:
         z ^= z >> np.uint64(shift)
         z *= np.uint64(multiplier)

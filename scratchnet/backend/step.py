@@ -24,7 +24,7 @@ class Step(Primitives):
         training: bool = False,
         with_backward: bool = True,
         learning: bool = True,
-        number: int = 0,
+        number: Array | int = 0,
     ) -> None:
         super().__init__(shard.device, dtype)
         self.shard = shard

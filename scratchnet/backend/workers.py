@@ -7,29 +7,19 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
 
 from scratchnet.backend.device import Array, Device
 
-Result = TypeVar("Result")
-
 
 class Meeting:
-    """Where the workers of one batch add up their parts."""
+    """Where the workers of one batch show each other their parts."""
 
     def __init__(self, size: int) -> None:
-        self.barrier = threading.Barrier(size, action=self._add)
-        self._parts: list[Array] = [None] * size
-
-    def _add(self) -> None:
-        self._total = sum(self._parts[1:], self._parts[0])  # in a fixed order, so rounding is repeatable
-
-    def sum(self, rank: int, part: Array) -> Array:
-        self._parts[rank] = part
-        self.barrier.wait()
-        return self._total
+        self.barrier = threading.Barrier(size)
+        self.shown: list[list[Any]] = [[] for _ in range(size)]  # by worker, then in turn
 
 
 @dataclass(frozen=True)
@@ -50,55 +40,55 @@ class Shard:
     def slice(self) -> slice:
         return slice(self.rows.start, self.rows.stop)
 
-    @property
-    def worker_count(self) -> int:
-        return self.meeting.barrier.parties if self.meeting else 1
+    def gather(self, part: Any) -> list[Any]:
+        """Every worker's part, in order. It waits for them all."""
+        if self.meeting is None:
+            return [part]
+        shown = self.meeting.shown
+        shown[self.rank].append(part)
+        self.device.call(self.meeting.barrier.wait)
+        return [parts[len(shown[self.rank]) - 1] for parts in shown]
 
     def sum(self, part: Array) -> Array:
-        return self.meeting.sum(self.rank, part) if self.meeting else part
+        first, *others = self.gather(part)
+        return sum(others, first)  # in a fixed order, so rounding is repeatable
 
 
-class Workers:
-    """One worker for each of `devices`; the calling thread is the first. Close it when done."""
+def split(devices: Sequence[Device], rows: int) -> list[Shard]:
+    """A shard for each device."""
+    count = len(devices)
+    meeting = Meeting(count) if count > 1 else None
+    bounds = [rows * rank // count for rank in range(count + 1)]
+    return [Shard(device, range(*bounds[rank : rank + 2]), rows, rank, meeting) for rank, device in enumerate(devices)]
 
-    def __init__(self, devices: Sequence[Device]) -> None:
-        self._devices = devices
-        self._threads = ThreadPoolExecutor(max(1, len(devices) - 1), "scratchnet")  # they start at first use
 
-    def __len__(self) -> int:
-        return len(self._devices)
+class Workers(ThreadPoolExecutor):
+    """The calling thread is the first worker. The others start at first use."""
 
-    def close(self) -> None:
-        self._threads.shutdown()
+    def __init__(self, count: int) -> None:
+        super().__init__(max(1, count - 1), "scratchnet")
 
-    def run(self, task: Callable[[Shard], Result], rows: int, fewest_rows: int = 1) -> list[Result]:
-        """Split `rows` into shards of at least `fewest_rows`, and return each shard's result in order."""
-        count = max(1, min(len(self._devices), rows // fewest_rows))
-        if count == 1:
-            return [_quietly(task, Shard.whole(self._devices[0], rows))]
-        meeting, errors = Meeting(count), []
-        results: dict[int, Result] = {}
+    def run(self, task: Callable[[Shard], object], shards: Sequence[Shard]) -> None:
+        errors, meeting = [], shards[0].meeting
 
-        def work(rank: int) -> None:
-            own = range(rows * rank // count, rows * (rank + 1) // count)
+        def work(shard: Shard) -> None:
             try:
-                results[rank] = _quietly(task, Shard(self._devices[rank], own, rows, rank, meeting))
+                with np.errstate(all="ignore"):  # an overflow is reported once, as a loss that is not finite
+                    task(shard)
             except BaseException as error:
-                errors.append(error)  # before the others learn of it, so the first error is the cause
+                fail(error)
+
+        def fail(error: BaseException) -> None:
+            errors.append(error)  # before the others learn of it, so the first error is the cause
+            if meeting:
                 meeting.barrier.abort()
 
         try:
-            others = [self._threads.submit(work, rank) for rank in range(1, count)]
-            work(0)
-            wait(others)
-        except BaseException:  # Ctrl-C between the lines above
-            meeting.barrier.abort()
-            raise
+            others = [self.submit(work, shard) for shard in shards[1:]]
+            work(shards[0])
+            if others:
+                wait(others)
+        except BaseException as error:  # Ctrl-C between the lines above
+            fail(error)
         if errors:
             raise errors[0]
-        return [results[rank] for rank in range(count)]
-
-
-def _quietly(task: Callable[[Shard], Result], shard: Shard) -> Result:
-    with np.errstate(all="ignore"):  # an overflow is reported once, as a loss that is not finite
-        return task(shard)

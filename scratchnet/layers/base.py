@@ -31,6 +31,7 @@ class Weight:
     learned: bool  # by gradient descent, unlike a moving average
     regularizer: Regularizer | None
     device: Device
+    in_keras: bool = True  # if not, it is saved but `weights` leaves it out
 
     @property
     def value(self) -> Array:
@@ -156,8 +157,12 @@ class Layer(Configurable):
             layer._trainable = bool(trainable)
 
     @property
-    def weights(self) -> list[Weight]:
+    def all_weights(self) -> list[Weight]:
         return [weight for layer in self.walk() for weight in layer.own_weights.values()]
+
+    @property
+    def weights(self) -> list[Weight]:
+        return [weight for weight in self.all_weights if weight.in_keras]
 
     @property
     def trainable_weights(self) -> list[Weight]:
@@ -172,20 +177,23 @@ class Layer(Configurable):
 
     def set_weights(self, values: Sequence[ArrayLike]) -> None:
         """Replace all weights, or on an error none."""
-        weights = self.weights
-        if len(values) != len(weights):
-            raise ValueError(f"{self.name} has {len(weights)} weight arrays; got {len(values)}.")
-        arrays = [np.asarray(value, weight.value.dtype) for weight, value in zip(weights, values, strict=True)]
-        for weight, array in zip(weights, arrays, strict=True):
-            if array.shape != weight.value.shape:
-                raise ValueError(f"{weight.path} has shape {weight.value.shape}; got {array.shape}.")
-        for weight, array in zip(weights, arrays, strict=True):
-            weight.value[...] = weight.device.xp.asarray(array)
+        assign(self.weights, values)
         for layer in self.walk():
             layer.on_weights_set()
 
     def on_weights_set(self) -> None:
         """Called after `set_weights`."""
+
+
+def assign(weights: Sequence[Weight], values: Sequence[ArrayLike]) -> None:
+    if len(values) != len(weights):
+        raise ValueError(f"Expected {len(weights)} weight arrays; got {len(values)}.")
+    arrays = [np.asarray(value, weight.value.dtype) for weight, value in zip(weights, values, strict=True)]
+    for weight, array in zip(weights, arrays, strict=True):
+        if array.shape != weight.value.shape:
+            raise ValueError(f"{weight.path} has shape {weight.value.shape}; got {array.shape}.")
+    for weight, array in zip(weights, arrays, strict=True):
+        weight.value[...] = weight.device.xp.asarray(array)
 
 
 def checked_shape(shape: Sequence[int]) -> Shape:

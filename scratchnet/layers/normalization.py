@@ -20,8 +20,6 @@ class BatchNormalization(Layer):
     not trainable, use their moving averages.
     """
 
-    saved_attributes = ("batches_seen",)
-
     def __init__(
         self,
         axis: int = -1,
@@ -44,7 +42,6 @@ class BatchNormalization(Layer):
         self.gamma_initializer = initializers.get(gamma_initializer)
         self.beta_regularizer = regularizers.get(beta_regularizer)
         self.gamma_regularizer = regularizers.get(gamma_regularizer)
-        self.batches_seen = 0
 
     def build(self, input_shape: Shape) -> None:
         if self.axis not in (-1, len(input_shape)):
@@ -56,6 +53,8 @@ class BatchNormalization(Layer):
         self.beta = self.add_weight("beta", shape, self.beta_initializer, self.beta_regularizer) if self.center else 0
         self.moving_mean = self.add_weight("moving_mean", shape, "zeros", trainable=False)
         self.moving_variance = self.add_weight("moving_variance", shape, "ones", trainable=False)
+        self.batches_seen = self.add_weight("batches_seen", (1,), "zeros", trainable=False)
+        self.own_weights["batches_seen"].in_keras = False
 
     def forward(self, x: Array, step: Step) -> tuple[Array, Cache]:
         centred, inverse_std = self.centre(x, step)
@@ -70,7 +69,7 @@ class BatchNormalization(Layer):
             centred = step.channel_affine(x, None, -mean)  # first, as E[x²] − E[x]² would cancel badly
             variance = step.sum_across_workers(step.channel_dots(centred, centred)) / count
             if count > 1:  # a single value says nothing about the variance
-                step.updates.append(partial(self._track, mean, variance))
+                step.updates.append(partial(self._track, mean, variance, step))
         else:
             centred, variance = step.channel_affine(x, None, -self.moving_mean), self.moving_variance
         return centred, 1 / step.xp.sqrt(variance + self.epsilon)
@@ -90,16 +89,16 @@ class BatchNormalization(Layer):
         dx = step.channel_mix(dy, gain, centred, -gain * inverse_std * mean_dy_x_hat, -gain * mean_dy)
         return dx, grads
 
-    def _track(self, mean: Array, variance: Array) -> None:
+    def _track(self, mean: Array, variance: Array, step: Step) -> None:
         """The first batches are averaged plainly, so the arbitrary starting values leave no trace."""
         self.batches_seen += 1
-        weight = max(1 - self.momentum, 1 / self.batches_seen)
+        weight = step.xp.maximum(1 / self.batches_seen, 1 - self.momentum)
         self.moving_mean += weight * (mean - self.moving_mean)
         self.moving_variance += weight * (variance - self.moving_variance)
 
     def on_weights_set(self) -> None:
         """Statistics that were set are not arbitrary, so the plain averaging ends."""
-        self.batches_seen = max(self.batches_seen, math.ceil(1 / (1 - self.momentum)))
+        self.batches_seen.fill(math.ceil(1 / (1 - self.momentum)))
 
 
 def _values_per_channel(x: Array, step: Step) -> int:

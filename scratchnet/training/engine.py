@@ -1,123 +1,137 @@
-"""One batch through a model: split over the workers, forward, backward, update."""
+"""Running batches through a model: choosing the workers, and replaying steps that have run before."""
 
 import math
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from functools import cached_property
+import operator
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from scratchnet.backend import Array, Device, Shape, Step, batch_first, batch_inside, get_device
+from scratchnet.backend import Array, Device, get_device
 from scratchnet.backend.cores import claim_cores
-from scratchnet.backend.workers import Shard, Workers
+from scratchnet.backend.replay import Replay, run_and_record
+from scratchnet.backend.workers import Shard, Workers, split
 from scratchnet.layers import Chain, Layer
-from scratchnet.layers.base import Weight
-from scratchnet.losses import CategoricalCrossentropy, Loss
+from scratchnet.losses import Loss
 from scratchnet.optimizers import Optimizer
-from scratchnet.training.examples import Batch, classes_of
-from scratchnet.training.plan import plan, without_final_squashing
-from scratchnet.training.update import update_weights
+from scratchnet.training import jobs
+from scratchnet.training.clock import Clock
+from scratchnet.training.examples import Batch, Examples
+from scratchnet.training.plan import plan, scored_chain
 
 SHARD_VALUES = 200_000  # activations that a shard must have for its thread to earn its keep
 INFERENCE_VALUES = 1 << 22  # in a worker's widest activation, when the batch size is ours to choose
+MOST_PREPARED = 8
+COUNTERS = {"iterations", "_learning_rate", "first_learning_rate", "steps_taken", "stop_training"}  # no job reads these
 
 
-@contextmanager
-def running(model: Layer, devices: list[Device], dtype: np.dtype) -> Iterator["Engine"]:
-    """An engine for `model`. `devices` starts with the model's own, and is extended to one for each worker."""
-    for weight in model.weights:
-        weight.move(devices[0], dtype)
-    with claim_cores() as cores:
-        count = cores if devices[0].name == "cpu" else 1
-        devices += [get_device("cpu") for _ in range(count - len(devices))]
-        with closing(Workers(devices[:count])) as workers:
-            yield Engine(model, devices[0], workers, dtype)
+@dataclass
+class _Prepared:
+    job: jobs.Predict
+    replayable: bool
+    runs: int = 0
+    replay: Replay | None = None
 
 
 class Engine:
-    """Scores are returned as sums, (loss, correct answers), and stay on the device: nothing here waits for a GPU."""
+    """Use it inside `with engine.running():`. Results stay on the device, and last until the next call."""
 
-    def __init__(self, model: Layer, device: Device, workers: Workers, dtype: np.dtype) -> None:
-        self.model, self.device, self.workers, self.dtype = model, device, workers, dtype
-        self.planned = plan(model)
-        sizes = [math.prod(layer.output_shape) for layer in model.walk() if layer.output_shape]
-        self.fewest_rows = -(-SHARD_VALUES // sum(sizes))
-        self.inference_batch_size = len(workers) * min(max(INFERENCE_VALUES // max(sizes), 1), 1024)
+    def __init__(self, model: Layer, device: Device, dtype: np.dtype) -> None:
+        self.model, self.device, self.dtype = model, device, dtype
+        self._devices = [get_device("cpu") if device.name == "cpu" else device]
+        self._clock = Clock(device)
+        self._replan()
 
-    def predict(self, x: np.ndarray, out: np.ndarray) -> None:
-        def run(shard: Shard) -> None:
-            step = Step(shard, self.dtype, with_backward=False)
-            y, _ = self.planned.forward(step.copy(batch_inside(step.xp.asarray(x[shard.slice]))), step)
-            out[shard.slice] = shard.device.to_host(batch_first(y))
+    @contextmanager
+    def running(self) -> Iterator["Engine"]:
+        with claim_cores() as cores, Workers(cores) as self._workers:
+            count = cores if self.device.name == "cpu" else 1
+            if count != len(self._devices):
+                self._devices = [get_device("cpu") for _ in range(count)]
+                self._prepared.clear()
+            self._notice_changes()
+            yield self
 
-        self.workers.run(run, len(x), self.fewest_rows)
+    @property
+    def inference_batch_size(self) -> int:
+        return len(self._devices) * min(max(INFERENCE_VALUES // max(self._sizes), 1), 1024)
+
+    def for_each_shard(self, task: Callable[[Shard], object], rows: int) -> None:
+        self._workers.run(task, self._shards(rows))
+
+    def predict(self, x: np.ndarray) -> Array:
+        def job(batch: Batch) -> jobs.Predict:
+            out = self.device.xp.empty((len(x), *(self.model.output_shape or ())), dtype=self.dtype)
+            return jobs.Predict(self.planned, self.dtype, batch, out)
+
+        return self._run(job, Batch(Examples(x)))
 
     def test(self, batch: Batch, loss: Loss) -> Array:
-        def run(shard: Shard) -> Array:
-            return self._score(batch, loss, Step(shard, self.dtype, with_backward=False))
+        """(workers, 2): sums of the losses and of the right answers."""
+        return self._run(lambda own: jobs.Test(*self._scoring(own, loss)), batch, loss)
 
-        return self._total(self.workers.run(run, len(batch.rows), self.fewest_rows), batch)
-
-    def train(self, batch: Batch, loss: Loss, optimizer: Optimizer, number: int) -> Array:
-        def run(shard: Shard) -> tuple[Array, Step]:
-            step = Step(shard, self.dtype, training=True, number=number)
-            return self._score(batch, loss, step), step
-
-        scores, steps = zip(*self.workers.run(run, len(batch.rows), self.fewest_rows), strict=True)
-        total = self._total(list(scores), batch)
-        update_weights([step.gradients for step in steps], optimizer, self.workers, self.dtype)
-        for update in steps[0].updates:  # the same in every worker
-            update()
-        return total
-
-    def _score(self, batch: Batch, loss: Loss, step: Step) -> Array:
-        chain = scored_chain(self.planned, loss)
-        x, targets, weight = batch.examples.take(batch.rows[step.shard.slice])
-        y, caches = chain.forward(step.copy(batch_inside(x)), step)
-        outputs = batch_first(y)
-        losses, doutputs = loss.value_and_gradient(targets, outputs, step)
-        if weight is not None:
-            weight = step.copy(weight)
-            losses, doutputs = losses * weight, doutputs * weight[:, None]
-        if step.with_backward:
-            step.last_in_backward = next((layer for layer in chain.layers if layer.trainable_weights), None)
-            chain.backward(step.copy(batch_inside(doutputs / step.batch_size)), caches, step)
-        score = step.xp.zeros(2, dtype=np.float64)
-        score[0] = losses.sum()
-        if outputs.ndim == 2:
-            score[1] = (outputs.argmax(axis=1) == classes_of(targets)).sum()
-        return score
-
-    def _total(self, scores: list[Array], batch: Batch) -> Array:
-        total: Array = sum(scores[1:], scores[0])
-        for weight in self._regularized:
-            if weight.regularizer and weight.trainable:
-                with np.errstate(all="ignore"):
-                    total[0] += len(batch.rows) * weight.regularizer.penalty(weight.value)
-        return total
-
-    @cached_property
-    def _regularized(self) -> list[Weight]:
-        return [weight for weight in self.model.weights if weight.regularizer]
-
-
-def scored_chain(planned: Chain, loss: Loss) -> Chain:
-    """The layers whose output the loss takes."""
-    if not isinstance(loss, CategoricalCrossentropy):
-        return planned
-    logits = without_final_squashing(planned)
-    if logits is None and not loss.from_logits:
-        raise ValueError(
-            'Cross-entropy needs a model that ends in activation="softmax", '
-            f"or else loss=sn.losses.{type(loss).__name__}(from_logits=True)."
+    def train(self, batch: Batch, loss: Loss, optimizer: Optimizer, steps_taken: int) -> Array:
+        """Take one step, and return what `test` would have before it."""
+        self._clock.set(steps_taken, optimizer.iterations + 1, optimizer.learning_rate)
+        optimizer.iterations += 1
+        scores = self._run(
+            lambda own: jobs.Train(*self._scoring(own, loss), optimizer, self._clock), batch, loss, optimizer
         )
-    return logits or planned
+        if self.device.name == "cpu":
+            optimizer.flush_subnormals()
+        return scores
 
+    def _scoring(self, batch: Batch, loss: Loss) -> tuple[Chain, np.dtype, Batch, Array, Loss]:
+        scores = self.device.xp.zeros((len(self._devices), 2), dtype=np.float64)
+        return scored_chain(self.planned, loss), self.dtype, batch, scores, loss
 
-def check_scoring(output_shape: Shape, loss: Loss, accuracy: bool) -> None:
-    classifies = len(output_shape) == 1 and output_shape[0] > 1
-    if not classifies and (accuracy or isinstance(loss, CategoricalCrossentropy)):
-        raise ValueError(
-            "Cross-entropy and accuracy need one output for each of at least two classes, as from Flatten and "
-            f"Dense(classes); this model's output has shape {(None, *output_shape)}."
-        )
+    def _run(self, new_job: Callable[[Batch], jobs.Predict], batch: Batch, *helpers: Loss | Optimizer) -> Array:
+        self._notice_changes()
+        key = (*helpers, batch.form)
+        if prepared := self._prepared.pop(key, None):
+            prepared.job.batch.overwrite(batch, self.device)
+        else:
+            self._watch(helpers)
+            # Other people's code may do things that a recording would miss, such as drawing from np.random.
+            built_in = all(type(each).__module__.startswith("scratchnet.") for each in self._watched)
+            prepared = _Prepared(new_job(batch.own_copy(self.device)), built_in and self.device.name == "cpu")
+        if prepared.replay:
+            prepared.replay(self._workers)
+        elif prepared.replayable and (prepared.runs or isinstance(prepared.job, jobs.Train)):
+            prepared.replay = run_and_record(prepared.job, self._shards(batch.size), self._workers)
+        else:
+            self.for_each_shard(prepared.job.run, batch.size)
+        prepared.runs += 1
+        self._prepared[key] = prepared  # as the most recent
+        if len(self._prepared) > MOST_PREPARED:
+            del self._prepared[next(iter(self._prepared))]
+        return prepared.job.out
+
+    def _shards(self, rows: int) -> list[Shard]:
+        fewest_rows = -(-SHARD_VALUES // sum(self._sizes))
+        return split(self._devices[: max(1, rows // fewest_rows)], rows)
+
+    def _replan(self) -> None:
+        for weight in self.model.all_weights:
+            weight.move(self.device, self.dtype)
+        self.planned = plan(self.model)
+        self._sizes = [math.prod(layer.output_shape) for layer in self.model.walk() if layer.output_shape]
+        self._prepared: dict[Hashable, _Prepared] = {}
+        self._watched: list[Any] = []
+        self._watch((*self.model.walk(), *(weight.regularizer for weight in self.model.weights if weight.regularizer)))
+
+    def _watch(self, objects: tuple[Any, ...]) -> None:
+        self._watched = list(dict.fromkeys([*self._watched, *objects]))
+        self._seen = self._attributes()
+
+    def _notice_changes(self) -> None:
+        """Plans and recordings hold the settings of their time, and callers may change any, even during `fit`."""
+        attributes = self._attributes()
+        if len(attributes) != len(self._seen) or not all(map(operator.is_, attributes, self._seen)):
+            self._replan()
+
+    def _attributes(self) -> list[Any]:
+        values = [value for each in self._watched for name, value in vars(each).items() if name not in COUNTERS]
+        return values + [item for value in values if type(value) is list for item in value]

@@ -1,6 +1,6 @@
 """Checked inputs and targets, and batches of them on a device."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -18,27 +18,44 @@ class Examples(NamedTuple):
     y: Array = None
     weight: Array = None
 
-    def take(self, rows: Array) -> "Examples":
-        return Examples(*(None if array is None else array[rows] for array in self))
-
     def to(self, device: Device) -> "Examples":
-        return Examples(*(None if array is None else device.xp.asarray(array) for array in self))
+        return Examples(*(None if array is None else device.xp.asarray(array, order="C") for array in self))
 
 
 class Batch(NamedTuple):
-    """Some rows of data that is already on the device. Each worker gathers its own."""
+    """Either `rows` of examples that stay on the device, or with no `rows` all of some examples on the host."""
 
     examples: Examples
-    rows: Array
+    rows: Array = None
 
+    @property
+    def size(self) -> int:
+        return len(self.examples.x if self.rows is None else self.rows)
 
-def batches(examples: Examples, order: np.ndarray, batch_size: int, device: Device) -> Iterator[Batch]:
-    rows = device.xp.asarray(order)  # one transfer for the whole epoch
-    return (Batch(examples, rows[start : start + batch_size]) for start in range(0, len(order), batch_size))
+    @property
+    def form(self) -> Hashable:
+        """Batches of one form can overwrite each other."""
+        if self.rows is None:
+            return tuple(None if array is None else (array.shape, array.dtype) for array in self.examples)
+        return self.size, *map(id, self.examples)
 
+    def take(self, part: slice) -> Examples:
+        if self.rows is None:
+            return Examples(*(None if array is None else array[part] for array in self.examples))
+        return Examples(*(None if array is None else array.take(self.rows[part], axis=0) for array in self.examples))
 
-def whole_batch(examples: Examples, device: Device) -> Batch:
-    return Batch(examples.to(device), device.xp.arange(len(examples.x)))
+    def own_copy(self, device: Device) -> "Batch":
+        if self.rows is None:
+            return Batch(Examples(*(None if array is None else array.copy() for array in self.examples)).to(device))
+        return Batch(self.examples, self.rows.copy())
+
+    def overwrite(self, other: "Batch", device: Device) -> None:
+        if self.rows is not None:
+            self.rows[...] = other.rows
+            return
+        for own, new in zip(self.examples, other.examples, strict=True):
+            if own is not None:
+                own[...] = device.xp.asarray(new)
 
 
 def checked_inputs(x: ArrayLike, input_shape: Shape | None) -> np.ndarray:
@@ -72,6 +89,15 @@ def checked_examples(
             raise ValueError(f"class_weight names class {label!r}; the classes are 0 to {len(weights) - 1}.")
         weights[int(label)] = number("class_weight", weight)
     return Examples(x, y, weights[classes_of(y)])
+
+
+def check_scoring(output_shape: Shape, loss: Loss, accuracy: bool) -> None:
+    classifies = len(output_shape) == 1 and output_shape[0] > 1
+    if not classifies and (accuracy or isinstance(loss, CategoricalCrossentropy)):
+        raise ValueError(
+            "Cross-entropy and accuracy need one output for each of at least two classes, as from Flatten and "
+            f"Dense(classes); this model's output has shape {(None, *output_shape)}."
+        )
 
 
 def classes_of(targets: Array) -> Array:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from scratchnet.backend import Device
-from scratchnet.training.examples import Batch, Examples, batches, whole_batch
+from scratchnet.training.examples import Batch, Examples
 
 
 class ArrayFeed:
@@ -22,8 +22,9 @@ class ArrayFeed:
 
     def epoch(self, shuffle: np.random.Generator | None = None) -> Iterator[Batch]:
         rows = len(self._host.x)
-        order = np.arange(rows) if shuffle is None else shuffle.permutation(rows)
-        return islice(batches(self._resident, order, self.batch_size, self._device), self.steps)
+        order = self._device.xp.asarray(np.arange(rows) if shuffle is None else shuffle.permutation(rows))
+        starts = range(0, rows, self.batch_size)[: self.steps]
+        return (Batch(self._resident, order[start : start + self.batch_size]) for start in starts)
 
     def fingerprint(self) -> str | None:
         digest = hashlib.sha256()
@@ -38,10 +39,8 @@ class IterableFeed:
 
     batch_size = None
 
-    def __init__(
-        self, source: Iterable[Any], check: Callable[..., Examples], device: Device, steps: int | None
-    ) -> None:
-        self._source, self._check, self._device = source, check, device
+    def __init__(self, source: Iterable[Any], check: Callable[..., Examples], steps: int | None) -> None:
+        self._source, self._check = source, check
         self.steps = steps or (len(source) if isinstance(source, Sized) else None)
         self._stream = self._repeating() if self.steps else None
 
@@ -51,7 +50,7 @@ class IterableFeed:
             if not isinstance(item, tuple | list) or len(item) != 2:
                 raise ValueError(f"Without y, x must yield (x, y) batches; got {type(item).__name__}.")
             count += 1
-            yield whole_batch(self._check(*item), self._device)
+            yield Batch(self._check(*item))
         if count == 0:
             raise ValueError("The batches ran out. Pass a list, or a generator that repeats with steps_per_epoch.")
 

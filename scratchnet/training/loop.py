@@ -30,19 +30,21 @@ class Tally:
 
     def add(self, sums: Array, batch: Batch) -> "Tally":
         self._sums = self._sums + sums
-        self._rows += len(batch.rows)
+        self._rows += batch.size
         return self
 
     def logs(self) -> Logs:
         """The means so far. This waits for a GPU."""
-        return dict(zip(self._names, (self._device.to_host(self._sums) / self._rows).tolist(), strict=False))
+        return dict(
+            zip(self._names, (self._device.to_host(self._sums).sum(axis=0) / self._rows).tolist(), strict=False)
+        )
 
 
 def score(model: "Sequential", engine: Engine, batches: Iterable[Batch], progress: Progress) -> Logs:
     tally = Tally(engine.device, model.metrics)
     for batch in batches:
         tally.add(engine.test(batch, model.loss), batch)
-        progress.advance(len(batch.rows), tally.logs)
+        progress.advance(batch.size, tally.logs)
     return tally.logs()
 
 
@@ -106,7 +108,7 @@ class Run:
             tally.add(train_step(model, self.engine, batch), batch)
             if wants_batch_logs:
                 self._notify("on_train_batch_end", index, tally.logs())
-            progress.advance(len(batch.rows), tally.logs)
+            progress.advance(batch.size, tally.logs)
             if model.stop_training:
                 break
         return tally.logs()

@@ -20,6 +20,7 @@ from scratchnet.layers import (
 )
 from scratchnet.layers.base import Cache, Grads
 from scratchnet.layers.kernel_layer import KernelLayer
+from scratchnet.losses import CategoricalCrossentropy, Loss
 from scratchnet.layers.fused import ActivatedNorm, PooledConv
 
 
@@ -60,6 +61,19 @@ def without_final_squashing(planned: Chain) -> Chain | None:
     if type(last) is Ensemble and all(without_final_squashing(plan(member)) for member in last.members):
         return Chain([*body, last, _Log()])
     return None
+
+
+def scored_chain(planned: Chain, loss: Loss) -> Chain:
+    """The layers whose output the loss takes."""
+    if not isinstance(loss, CategoricalCrossentropy):
+        return planned
+    logits = without_final_squashing(planned)
+    if logits is None and not loss.from_logits:
+        raise ValueError(
+            'Cross-entropy needs a model that ends in activation="softmax", '
+            f"or else loss=sn.losses.{type(loss).__name__}(from_logits=True)."
+        )
+    return logits or planned
 
 
 class _Log(Layer):

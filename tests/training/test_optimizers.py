@@ -8,9 +8,10 @@ from scratchnet import layers, optimizers
 
 def path(optimizer, gradients, start=0.0):
     w, slots, places = np.full(1, start), np.zeros((optimizer.slot_count, 1)), []
-    for g in gradients:
-        optimizer.iterations += 1
-        optimizer.apply(w, np.full(1, g), list(slots), new_step(1, np.float64))
+    step = new_step(1, np.float64)
+    for t, g in enumerate(gradients, start=1):
+        rates = optimizer.rates(np.full(1, optimizer.learning_rate), np.full(1, t), step)
+        optimizer.apply(w, np.full(1, g), list(slots), rates, step)
         places.append(w.item())
     return places
 

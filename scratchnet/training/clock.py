@@ -1,0 +1,31 @@
+"""The numbers that change from one training step to the next."""
+
+import numpy as np
+
+from scratchnet.backend import Array, Device
+
+
+class Clock:
+    """They live in arrays on the device, so that a replayed step reads their present values."""
+
+    def __init__(self, device: Device) -> None:
+        self.steps_taken = device.xp.zeros(1, dtype=np.uint64)  # the model's, for random numbers
+        self.iteration = device.xp.zeros(1, dtype=np.float64)  # the optimizer's, from 1
+        self.learning_rate = device.xp.zeros(1, dtype=np.float64)
+        self._expected: tuple[float, ...] = (0, 0, 0)
+
+    def arrays(self) -> list[Array]:
+        return [self.steps_taken, self.iteration, self.learning_rate]
+
+    def set(self, steps_taken: int, iteration: int, learning_rate: float) -> None:
+        """Call before each step. It writes only what the last step's `tick` did not bring about."""
+        for array, value, expected in zip(
+            self.arrays(), (steps_taken, iteration, learning_rate), self._expected, strict=True
+        ):
+            if value != expected:
+                array.fill(value)
+        self._expected = (steps_taken + 1, iteration + 1, learning_rate)
+
+    def tick(self) -> None:
+        self.steps_taken += 1
+        self.iteration += 1
