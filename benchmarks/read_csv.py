@@ -2,12 +2,11 @@
 
 import argparse
 import multiprocessing
-import resource
-import sys
 import time
 from collections.abc import Callable
 
 import pandas as pd
+from peak_memory import peak_mib
 
 from scratchnet.data.reading import read_images
 
@@ -18,9 +17,7 @@ def measure(reader: str, path: str) -> tuple[float, float]:
     """Seconds to read, and the peak MiB of the whole process, imports included."""
     start = time.perf_counter()
     READERS[reader](path)
-    seconds = time.perf_counter() - start
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return seconds, peak / (2**20 if sys.platform == "darwin" else 2**10)
+    return time.perf_counter() - start, peak_mib()
 
 
 def main() -> None:

@@ -52,17 +52,14 @@ def check_pixels(images: np.ndarray, trained: PixelStyle | None, source: object)
         )
 
 
-def restyled(pictures: np.ndarray, trained: PixelStyle | None) -> np.ndarray:
-    """Decoded pictures, in the range and polarity of the training images."""
-    if trained is None:
-        return pictures
-    white = 255 if pictures.max() <= 255 else 65535
-    converted = pictures.astype(np.float32) / white
-    for picture in converted:
-        found = pixel_style(picture[None])
-        if found and _opposite(found, trained):
-            picture[...] = 1 - picture
-    return converted * (white if trained["brightest"] > white / 2 else trained["brightest"])
+def restyled(picture: np.ndarray, trained: PixelStyle | None) -> np.ndarray:
+    """A decoded (H, W, C) picture, in the range and polarity of the training images."""
+    found = pixel_style(picture[None])
+    if trained is None or found is None:
+        return picture
+    white = 255 if found["brightest"] <= 255 else 65535
+    values = white - picture.astype(np.float32) if _opposite(found, trained) else picture.astype(np.float32)
+    return values if white / 2 < trained["brightest"] <= white else values * (trained["brightest"] / white)
 
 
 def _opposite(found: PixelStyle, trained: PixelStyle) -> bool:

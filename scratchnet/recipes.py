@@ -35,7 +35,13 @@ def wide5() -> list[Layer]:
     stack: list[Layer] = [RandomAffine(rotation=12, shift=0.25, zoom=0.25, shear=15)]
     for filters, size in [(64, 5), (128, 5), (256, 3)]:
         stack += [Conv2D(filters, size, padding="same", activation="relu"), MaxPooling2D(), Dropout(0.25)]
-    return [*stack, Flatten(), *dense_block(256, dropout=0.3), *dense_block(128, dropout=0.2)]
+    # At this learning rate the weights outrun BatchNorm's usual momentum, and short runs validate far too low.
+    return [
+        *stack,
+        Flatten(),
+        *dense_block(256, dropout=0.3, momentum=0.9),
+        *dense_block(128, dropout=0.2, momentum=0.9),
+    ]
 
 
 def deep9() -> list[Layer]:
@@ -67,8 +73,8 @@ def classic5() -> list[Layer]:
     return [*stack, Flatten(), Dense(256, activation="relu"), Dropout(0.5)]
 
 
-def dense_block(units: int, dropout: float) -> list[Layer]:
-    return [Dense(units, activation="relu"), BatchNormalization(), Dropout(dropout)]
+def dense_block(units: int, dropout: float, momentum: float = 0.99) -> list[Layer]:
+    return [Dense(units, activation="relu"), BatchNormalization(momentum=momentum), Dropout(dropout)]
 
 
 @dataclass(frozen=True)
@@ -122,7 +128,7 @@ def plateau(patience: int, factor: float) -> Callable[[], Callback]:
 RECIPES = {
     recipe.name: recipe
     for recipe in [
-        Recipe(wide5, 8, partial(Adam, epsilon=1e-8), 0.004, batch_size=128, epochs=16, schedule=plateau(4, 0.55)),
+        Recipe(wide5, 8, partial(Adam, epsilon=1e-8), 0.004, batch_size=128, epochs=12, schedule=plateau(4, 0.55)),
         Recipe(deep9, 8, Adam, 0.001, batch_size=100, epochs=15, validation_split=0.2),
         Recipe(compact4, 16, Adam, 0.001, batch_size=32, epochs=30, monitor="val_loss", patience=2),
         Recipe(classic5, 4, RMSprop, 0.001, batch_size=64, epochs=12, schedule=plateau(2, 0.6)),

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -17,7 +18,7 @@ class Primitives:
     def __init__(self, device: Device, dtype: DTypeLike) -> None:
         self.device = device
         self.xp = device.xp
-        self.dtype = np.dtype(dtype)
+        self.dtype: np.dtype[Any] = np.dtype(dtype)
 
     def empty(self, shape: Shape, dtype: np.dtype | None = None) -> Array:
         return self.device.empty(shape, self.dtype if dtype is None else dtype)
@@ -49,7 +50,7 @@ class Primitives:
         self.device.pipeline(products)
 
     def passing(self, shapes: Sequence[Shape]) -> list[Array]:
-        too_large = sum(map(math.prod, shapes)) * self.dtype.itemsize > 3 * self.device.block_bytes
+        too_large = sum(map(math.prod, shapes)) * self.dtype.itemsize > 6 * self.device.block_bytes
         return [self.device.passing(shape, self.dtype, too_large) for shape in shapes]
 
     def assemble(self, parts: Sequence[tuple[tuple[slice, slice], Array]], size: Shape) -> Array:

@@ -127,6 +127,7 @@ def _raw(value: Any) -> Any:
 
 
 def _define_operators() -> None:
+    f: Any
     arithmetic = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "pow": np.power}
     for name, f in (arithmetic | {"or": np.bitwise_or, "xor": np.bitwise_xor, "rshift": np.right_shift}).items():
         setattr(Taped, f"__{name}__", lambda a, b, f=f: compute(f, a, b))
@@ -145,8 +146,8 @@ class _TapedNumpy:
     asarray = Taped  # for constants
 
     def __init__(self) -> None:
-        self.add: Any = partial(compute, np.add)
-        self.add.at = lambda *arguments: record(partial(np.add.at, *map(_raw, arguments)))
+        self.add = partial(compute, np.add)
+        vars(self.add)["at"] = lambda *arguments: record(partial(np.add.at, *map(_raw, arguments)))
 
     def __getattr__(self, name: str) -> Any:
         if name in ("clip", "einsum", "stack") or isinstance(getattr(np, name), np.ufunc):

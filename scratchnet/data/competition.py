@@ -33,6 +33,7 @@ class Competition:
     test: ImageSet | None = None  # always has ids
     dig: ImageSet | None = None  # Dig-MNIST: other writers and another scanner
     submission_columns: tuple[str, str] = ("id", "label")
+    generated: bool = False  # the built-in digits, not handwriting
 
 
 def find_competition() -> Path | None:
@@ -116,10 +117,15 @@ def write_submission(
 
 
 def write_table(path: StrPath, table: pd.DataFrame) -> None:
-    """Write a CSV file atomically, with no cell that a spreadsheet would run as a formula."""
-    inert = table.map(_inert).rename(columns=_inert)
+    """Write `table_text` atomically."""
     with atomic_write(path) as file:
-        file.write(inert.to_csv(index=False, lineterminator="\n").encode())
+        file.write(table_text(table).encode())
+
+
+def table_text(table: pd.DataFrame) -> str:
+    """CSV, with no cell that a spreadsheet would run as a formula."""
+    columns = [column if column.dtype.kind in "biuf" else column.map(_inert) for _, column in table.items()]
+    return pd.concat(columns, axis="columns").rename(columns=_inert).to_csv(index=False, lineterminator="\n")
 
 
 def _inert(cell: object) -> object:

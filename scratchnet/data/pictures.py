@@ -1,6 +1,7 @@
 """PNG and JPEG files: pictures of one digit to predict, or a folder of pictures for each class."""
 
 import warnings
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,8 @@ from scratchnet.data.ink import prepare_digit
 from scratchnet.data.sources import Source, blaming, entries, open_bytes
 from scratchnet.data.values import SHAPE_OPTION, Shape, as_labels, as_pixels
 
+Decode = Callable[[Image.Image, bool], np.ndarray]  # a picture, and whether it is in a class folder -> (H, W, C)
+
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}  # by number of channels
 
 
@@ -19,25 +22,24 @@ def is_picture(source: Source) -> bool:
     return source.suffix.lower() in (".png", ".jpg", ".jpeg") and source.is_file()
 
 
-def read_digit_pictures(files: list[Source], shape: Shape | None) -> ImageSet:
+def read_digit_pictures(files: list[Source], shape: Shape | None, decode: Decode | None) -> ImageSet:
     """Each picture prepared as the training images were, with its file name as the id."""
-    height, width, channels = (*(shape or (28, 28)), 1)[:3]
     digits = []
     for file in files:
         picture = _open_picture(file)
         with blaming(file):
-            digits.append(prepare_digit(picture, height, width))
-    return ImageSet(np.stack(digits)[..., None].repeat(channels, axis=-1), ids=np.array([file.name for file in files]))
+            digits.append(decode(picture, False) if decode else digit_pixels(picture, shape))
+    return ImageSet(np.stack(digits), ids=np.array([file.name for file in files]))
 
 
-def read_class_folders(folders: list[Source], shape: Shape | None) -> ImageSet:
+def read_class_folders(folders: list[Source], shape: Shape | None, decode: Decode | None) -> ImageSet:
     """Pictures as they are stored, unless `shape` asks for another size, with their folders' names as labels."""
     files = [(folder, file) for folder in folders for file in _class_files(folder)]
     images: list[np.ndarray] = []
     for _, file in files:
         picture = _open_picture(file)
         with blaming(file):
-            images.append(_stored_pixels(picture, shape))
+            images.append(decode(picture, True) if decode else stored_pixels(picture, shape))
             limits.check_limit(len(files) * images[0].nbytes, limits.MAX_BYTES, "bytes for all the pictures")
             if images[-1].shape != images[0].shape:
                 raise ValueError(
@@ -79,7 +81,13 @@ def _open_picture(file: Source) -> Image.Image:
     return picture
 
 
-def _stored_pixels(picture: Image.Image, shape: Shape | None) -> np.ndarray:
+def digit_pixels(picture: Image.Image, shape: Shape | None) -> np.ndarray:
+    """(H, W, C): cropped to the ink and centred."""
+    height, width, channels = (*(shape or (28, 28)), 1)[:3]
+    return prepare_digit(picture, height, width)[..., None].repeat(channels, axis=-1)
+
+
+def stored_pixels(picture: Image.Image, shape: Shape | None) -> np.ndarray:
     """(H, W, C)."""
     is_grey = Image.getmodebase(picture.mode) == "L"
     stored_channels = 4 if picture.has_transparency_data else 1 if is_grey else 3

@@ -50,17 +50,18 @@ class RandomAffine(Layer):
     def forward(self, x: Array, step: Step) -> tuple[Array, Cache]:
         if not step.training:
             return x, None
-        points = self._source_points(*x.shape[:3], step)
+        points = self._source_points(x.shape, step)
         return sample_bilinear(step, x, *points, self.fill_mode == "nearest"), points
 
     def backward(self, dy: Array, points: Cache, step: Step) -> tuple[Array, Grads]:
         if points is None:
             return dy, {}
-        return sample_bilinear_backward(step, dy, *points, self.fill_mode == "nearest"), {}
+        rows, columns = points
+        return sample_bilinear_backward(step, dy, rows, columns, self.fill_mode == "nearest"), {}
 
-    def _source_points(self, height: int, width: int, samples: int, step: Step) -> tuple[Array, Array]:
+    def _source_points(self, shape: Shape, step: Step) -> tuple[Array, Array]:
         """Output point p comes from centre + Rotate (shift + Shear Zoom (p − centre))."""
-        xp = step.xp
+        xp, (height, width, samples, _) = step.xp, shape
         turn, slant, move_y, move_x, zoom_y, zoom_x, flip_y, flip_x = 2 * step.uniform(self.seed, (samples, 8)).T - 1
         turn, slant = turn * math.radians(self.rotation), slant * math.radians(self.shear)
         zoom_y, zoom_x = 1 + self.zoom * zoom_y, 1 + self.zoom * zoom_x
@@ -96,7 +97,7 @@ def sample_bilinear_backward(step: Step, dy: Array, rows: Array, columns: Array,
 
 
 def _cells(step: Step, shape: Shape, rows: Array, columns: Array, repeat_edge: bool) -> tuple[Array, ...]:
-    """A blank image with a border, the flat indices of each point's four pixels in it, and how far past the first it is."""
+    """A blank bordered image, each point's four pixels in it, and how far the point lies past the first."""
     xp, (height, width, samples, channels) = step.xp, shape
     beyond = 0 if repeat_edge else 1  # how far a point may lie on the border of zeros
     rows, columns = xp.clip(rows, -beyond, height - 1 + beyond), xp.clip(columns, -beyond, width - 1 + beyond)

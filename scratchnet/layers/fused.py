@@ -1,6 +1,7 @@
 """Neighbouring layers run as one, to move less memory. Models are planned into these; nobody needs to write them."""
 
 import math
+from collections.abc import Sequence
 
 from scratchnet.backend import Array, Step, Window
 from scratchnet.layers.activations import affine_then
@@ -47,7 +48,7 @@ class PooledConv(Layer):
             parts.append(((inputs, slice(None)), dx))
         return step.assemble(parts, self.window.size) if needs_dx else None, {}
 
-    def _bands(self, x: Array, step: Step) -> list[tuple[slice, slice, Im2colConv | TransformConv]]:
+    def _bands(self, x: Array, step: Step) -> Sequence[tuple[slice, slice, Im2colConv | TransformConv]]:
         """(input rows, pooled rows, algorithm). im2col goes in bands, so that its output is pooled in the cache."""
         algorithm, (down, across) = self.conv.algorithm(self.window, x, step), self.window
         if isinstance(algorithm, TransformConv) or not self.pooling.down.is_separable:

@@ -27,7 +27,7 @@ class TransformConv(NamedTuple):
         for down, across in regions:
             x_half = _across(across.B, x[down.inputs, across.inputs], step)
             z_half = step.empty((len(down.A), len(across.B), *z.shape[2:]))
-            v, u, m = _points(down, across, x.shape[2], *kernel.shape[2:], step)
+            v, u, m = _points(down, across, x.shape[2], kernel, step)
             step.pipeline([_down(down.B, x_half, v), _down(down.G, kernel_half, u), (v, u, m), _up(down.A, m, z_half)])
             _back(across.A, z_half, z[down.outputs, across.outputs], step)
             x_halves.append(x_half if step.with_backward else None)
@@ -41,7 +41,7 @@ class TransformConv(NamedTuple):
         transposed_half = needs_dx and _across(regions[0][1].G, step.copy(kernel.swapaxes(2, 3)), step)
         for (down, across), x_half in zip(regions, x_halves, strict=True):
             dz_half = _across(across.A.T, dz[down.outputs, across.outputs], step)
-            v, u, dm = _points(down, across, dz.shape[2], *kernel.shape[2:], step)
+            v, u, dm = _points(down, across, dz.shape[2], kernel, step)
             products = [_down(down.A.T, dz_half, dm)]
             if needs_dkernel:
                 dkernel_half = step.empty((len(kernel), len(across.G), *kernel.shape[2:]))
@@ -66,9 +66,9 @@ class TransformConv(NamedTuple):
         return list(product(rows, bands(self.window.across, self.across, step.xp, step.dtype)))
 
 
-def _points(down: Band, across: Band, samples: int, channels: int, filters: int, step: Step) -> list[Array]:
+def _points(down: Band, across: Band, samples: int, kernel: Array, step: Step) -> list[Array]:
     """Room for v (q, p, tiles·N, C), u (q, p, C, F) and m (q, p, tiles·N, F)."""
-    points = len(across.G), len(down.G)
+    points, (channels, filters) = (len(across.G), len(down.G)), kernel.shape[2:]
     rows = len(across.B) * len(down.B) // (points[0] * points[1]) * samples
     return step.passing([(*points, rows, channels), (*points, channels, filters), (*points, rows, filters)])
 

@@ -19,9 +19,9 @@ from scratchnet.layers import (
     Softmax,
 )
 from scratchnet.layers.base import Cache, Grads
+from scratchnet.layers.fused import ActivatedNorm, PooledConv
 from scratchnet.layers.kernel_layer import KernelLayer
 from scratchnet.losses import CategoricalCrossentropy, Loss
-from scratchnet.layers.fused import ActivatedNorm, PooledConv
 
 
 def plan(model: Layer) -> Chain:

@@ -1,0 +1,72 @@
+"""Tables of how well a classifier did. Labels may be numbers or words."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+MOVING_EPOCHS = 10
+
+
+def class_counts(labels: ArrayLike) -> pd.Series:
+    """Rows in each class."""
+    names, counts = np.unique(np.asarray(labels), return_counts=True)
+    return pd.Series(counts, index=names, name="rows")
+
+
+def comparable(labels: ArrayLike, predicted: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """Both as arrays of one dtype, so that the number 3 meets the word "3"."""
+    labels, predicted = np.asarray(labels), np.asarray(predicted)
+    if labels.ndim != 1 or labels.shape != predicted.shape or not len(labels):
+        raise ValueError(
+            f"Expected one label and one prediction a row; got shapes {labels.shape} and {predicted.shape}."
+        )
+    both = np.concatenate([labels, predicted])
+    return both[: len(labels)], both[len(labels) :]
+
+
+def confusion_matrix(labels: ArrayLike, predicted: ArrayLike) -> pd.DataFrame:
+    """Counts, with a row for each true class and a column for each predicted one."""
+    names, classes = np.unique(np.concatenate(comparable(labels, predicted)), return_inverse=True)
+    true, guessed = classes.reshape(2, -1)
+    counts = np.bincount(true * len(names) + guessed, minlength=len(names) ** 2).reshape(len(names), -1)
+    return pd.DataFrame(counts, index=pd.Index(names, name="true"), columns=pd.Index(names, name="predicted"))
+
+
+def classification_report(labels: ArrayLike, predicted: ArrayLike) -> pd.DataFrame:
+    """Precision, recall, F1 and support for each class, then their micro and macro averages. 0/0 counts as 0."""
+    matrix = confusion_matrix(labels, predicted)
+    counts = matrix.to_numpy()
+    right, guessed, support = (np.append(n, n.sum()) for n in (counts.diagonal(), counts.sum(0), counts.sum(1)))
+    scores = {
+        "precision": right / np.maximum(guessed, 1),
+        "recall": right / np.maximum(support, 1),
+        "f1": 2 * right / (guessed + support),
+    }
+    columns = {name: np.append(score, score[:-1].mean()) for name, score in scores.items()}
+    index = pd.Index([*matrix.index, "micro avg", "macro avg"], name="class")
+    return pd.DataFrame(columns | {"support": np.append(support, support[-1])}, index=index)
+
+
+def likeliest_classes(probabilities: np.ndarray, count: int) -> list[int]:
+    """In order, the numbers of the `count` classes that reach the highest probability in any row."""
+    return sorted(np.argsort(-probabilities.max(axis=0))[:count].tolist())
+
+
+def epoch_table(history: pd.DataFrame) -> pd.DataFrame:
+    """From a row for each fold and epoch to a row for each epoch that all folds reached.
+
+    It has each fold's validation accuracy, the means over folds, and the mean's average over the last 10 epochs.
+    """
+    by_fold = (
+        history.pivot(index="epoch", columns="fold", values="val_accuracy").dropna().add_prefix("val_accuracy_fold_")
+    )
+    table = by_fold.join(history.drop(columns="fold").groupby("epoch").mean())
+    table["val_accuracy_moving"] = table["val_accuracy"].rolling(MOVING_EPOCHS, min_periods=1).mean()
+    for name, epoch in best_epochs(table.reset_index()).items():
+        table[name] = table.index == epoch
+    return table.reset_index()
+
+
+def best_epochs(table: pd.DataFrame) -> dict[str, int]:
+    columns = {"best_epoch_by_mean": "val_accuracy", "best_epoch_by_moving_average": "val_accuracy_moving"}
+    return {name: int(table["epoch"].iloc[table[column].argmax()]) for name, column in columns.items()}
