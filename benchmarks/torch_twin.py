@@ -52,7 +52,7 @@ def _modules(layer: layers.Layer) -> Iterator[nn.Module]:
         case layers.Rescaling(scale=scale):
             yield Lambda(lambda x: x * scale)
         case layers.UnitNormalization():
-            yield Lambda(lambda x: nn.functional.normalize(x, dim=(1, 2, 3)))
+            yield Lambda(lambda x: x / torch.linalg.vector_norm(x, dim=(1, 2, 3), keepdim=True))
         case layers.Identity() | layers.Softmax() | layers.RandomAffine():
             pass
         case _:
