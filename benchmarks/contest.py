@@ -1,0 +1,92 @@
+"""Timing engines side by side. Each has its own process, and they take turns, so that noise slows all alike."""
+
+import multiprocessing
+import os
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from multiprocessing.connection import Connection
+from unittest import mock
+
+import numpy as np
+from engines import OURS, SINGLE_IMAGES, Turns, engine_class
+from networks import network
+from peak_memory import peak_mib
+
+PEER_ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "8000000000"}  # spares it page faults
+PAUSE = 0.03  # seconds, for the last engine's threads to stop spinning
+
+
+@dataclass(frozen=True)
+class Entry:
+    engine: str
+    network: str
+    work: float  # of one pass, in multiply-adds
+    data: str | None = None
+    device: str = "cpu"
+
+
+@dataclass
+class Result:
+    speeds: list[float] = field(default_factory=list)  # images/s in each pass after the warm-up
+    peak_mib: float = 0
+
+    @property
+    def speed(self) -> float:
+        return float(np.median(self.speeds))
+
+
+def contest(entries: Sequence[Entry], tasks: Sequence[str], passes: int) -> dict[str, dict[str, Result]]:
+    """Results by task and engine. An engine that crashes is reported and left out, and the others go on."""
+    context, lines = multiprocessing.get_context("spawn"), {}
+    for entry in entries:
+        lines[entry.engine], theirs = context.Pipe()
+        with mock.patch.dict(os.environ, {} if entry.engine.startswith(OURS) else PEER_ALLOCATOR), theirs:
+            context.Process(target=_serve, args=(entry, tasks, passes, theirs)).start()
+
+    def ask(engine: str) -> tuple[float, float] | None:
+        with suppress(EOFError, OSError):
+            lines[engine].send("go")
+            return lines[engine].recv()
+        print(f"{engine} failed on {entries[0].network} and is left out.", file=sys.stderr)
+        del lines[engine]
+        return None
+
+    for engine in list(lines):
+        ask(engine)  # waits until it is set up
+    results: dict[str, dict[str, Result]] = {task: {} for task in tasks}
+    for task in tasks:
+        for turn in range(1 + passes):
+            for engine in list(lines):
+                time.sleep(PAUSE)
+                if (answer := ask(engine)) and turn:
+                    result = results[task].setdefault(engine, Result())
+                    result.speeds.append(answer[0])
+                    result.peak_mib = answer[1]
+        results[task] = {engine: result for engine, result in results[task].items() if engine in lines}
+    for process in multiprocessing.active_children():
+        process.join()
+    return results
+
+
+def _serve(entry: Entry, tasks: Sequence[str], passes: int, line: Connection) -> None:
+    chosen = network(entry.network, entry.device if entry.engine.startswith(OURS) else "cpu")
+    x, y = chosen.examples(entry.work, entry.data)
+    engine = engine_class(entry.engine)(entry.engine, chosen, x, y)
+    line.recv()
+    line.send(None)
+
+    def turns(images: int) -> Turns:
+        for _ in range(1 + passes):
+            line.recv()
+            start = time.perf_counter()
+            yield
+            line.send((images / (time.perf_counter() - start), peak_mib()) if images else None)
+
+    for task in tasks:
+        if run := getattr(engine, task):
+            run(turns(SINGLE_IMAGES if task == "one_image" else len(x)))
+        else:
+            list(turns(0))

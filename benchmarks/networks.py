@@ -1,0 +1,90 @@
+"""The networks that are timed: named ones, and ones drawn from a seed that nothing was tuned for."""
+
+import math
+import random
+from typing import NamedTuple
+
+import numpy as np
+
+import scratchnet as sn
+from scratchnet import layers
+
+NAMED = ("wide5", "deep9", "compact4", "sprint")
+MOST_BATCH_VALUES = 4e7  # activations in one batch of a drawn network
+
+
+class Network(NamedTuple):
+    model: sn.Sequential
+    batch_size: int
+
+    @property
+    def work(self) -> float:
+        """Roughly what one image costs, in multiply-adds."""
+        total = 0
+        for layer in self.model.layers:
+            shape = layer.output_shape or ()
+            total += math.prod(shape[:-1]) * layer.count_params() + 100 * math.prod(shape)
+        return total
+
+    def examples(self, work: float, data: str | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Whole batches of images and labels that cost about `work`: a data set's if they fit, or else noise."""
+        shape, rng = self.model.input_shape or (), np.random.default_rng(0)
+        step = self.batch_size * self.work + 30 * self.model.count_params() + 2e7
+        rows = max(2, round(work / step)) * self.batch_size
+        if data and (train := sn.data.read_images(data)).images.shape[1:] == shape:
+            chosen = rng.integers(len(train.images), size=rows)
+            return train.images[chosen], np.unique(np.asarray(train.labels), return_inverse=True)[1][chosen]
+        return rng.integers(256, size=(rows, *shape), dtype=np.uint8), rng.integers(10, size=rows)
+
+
+def network(name: str, device: str = "cpu") -> Network:
+    """A number draws a network. "sprint" is the published one, which the recipe of that name departs from."""
+    sn.utils.set_random_seed(0)
+    if name.isdecimal():
+        return _drawn(random.Random(int(name)), device)
+    if name != "sprint":
+        recipe = sn.recipes.get(name)
+        return Network(recipe.model(device=device), recipe.batch_size)
+    stack = [
+        *(layers.Conv2D(24, 5), layers.MaxPooling2D(), layers.ReLU()),
+        *(layers.Conv2D(32, 3), layers.MaxPooling2D(), layers.ReLU()),
+        *(layers.Flatten(), layers.Dense(256, "relu")),
+    ]
+    return Network(_classifier((28, 28, 1), stack, device), 256)
+
+
+def description(name: str) -> str:
+    """Such as "32×32×3, batch 64: c17k3s2 bn pool"."""
+    model, batch_size = network(name)
+    words = []
+    for layer in model.layers:
+        if isinstance(layer, layers.Conv2D):
+            words.append(f"c{layer.filters}k{layer.kernel_size[0]}" + "s2" * (layer.strides[0] == 2))
+        words += {layers.BatchNormalization: ["bn"], layers.MaxPooling2D: ["pool"]}.get(type(layer), [])
+    return f"{'×'.join(map(str, model.input_shape or ()))}, batch {batch_size}: {' '.join(words)}"
+
+
+def _drawn(rng: random.Random, device: str) -> Network:
+    shape = rng.choice([(32, 32, 3), (32, 32, 3), (28, 28, 1), (24, 72, 1), (50, 30, 3), (128, 128, 1), (128, 128, 3)])
+    stack: list[layers.Layer] = []
+    side, filters, normalized = min(shape[:2]), rng.randint(12, 40), rng.random() < 0.5
+    for _ in range(rng.randint(3, 6)):
+        size, stride = rng.choice([1, 3, 3, 3, 5, 7]), rng.choice([1, 1, 1, 2])
+        stack.append(layers.Conv2D(filters, size, stride, "same", use_bias=not normalized))
+        stack += [layers.BatchNormalization(), layers.ReLU()] if normalized else [layers.ReLU()]
+        side = -(-side // stride)
+        if stride == 1 and side >= 8 and rng.random() < 0.5:
+            stack.append(layers.MaxPooling2D())
+            side //= 2
+        filters = min(round(filters * rng.uniform(1, 2)), 199)
+    stack += [layers.GlobalAveragePooling2D()] if side > 8 else [layers.Flatten(), layers.Dense(100, "relu")]
+    model = _classifier(shape, stack, device)
+    values = sum(math.prod(layer.output_shape or ()) for layer in model.layers)
+    return Network(model, rng.choice([n for n in (1, 8, 32, 64, 128, 256, 1024) if n * values < MOST_BATCH_VALUES] or [1]))
+
+
+def _classifier(shape: tuple[int, ...], stack: list[layers.Layer], device: str) -> sn.Sequential:
+    stack = [layers.Rescaling(1 / 255), *stack, layers.Dense(10, "softmax")]
+    model = sn.Sequential([sn.Input(shape), *stack], device=device)
+    model.compile("adam", "sparse_categorical_crossentropy", ["accuracy"])
+    return model
