@@ -16,6 +16,7 @@ FUNCTIONS = {
     "arange": {"dtype"},
     "broadcast_to": set(),
     "clip": set(),
+    "concatenate": {"out"},
     "einsum": set(),
     "empty": {"dtype"},
     "matmul": {"out"},

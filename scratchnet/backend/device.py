@@ -33,8 +33,8 @@ class Device(ABC):
         for product in products:
             self.matmul(*product)
 
-    def passing(self, shape: Shape, dtype: np.dtype, one_at_a_time: bool) -> Array:
-        """An array that lives only inside a pipeline. With `one_at_a_time` its items may share their memory."""
+    def passing(self, shape: Shape, dtype: np.dtype, one_at_a_time: bool, spaced: bool) -> Array:
+        """A (q, p, rows, columns) array inside a pipeline. Its q may share memory, and its p may have gaps."""
         return self.empty(shape, dtype)
 
     def call(self, function: Callable[[], object]) -> None:

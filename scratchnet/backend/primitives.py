@@ -49,9 +49,9 @@ class Primitives:
         """out = a @ b for each (a, b, out) in turn. Results that only feed later products go in `passing` arrays."""
         self.device.pipeline(products)
 
-    def passing(self, shapes: Sequence[Shape]) -> list[Array]:
+    def passing(self, shapes: Sequence[Shape], spaced: Sequence[bool]) -> list[Array]:
         too_large = sum(map(math.prod, shapes)) * self.dtype.itemsize > 6 * self.device.block_bytes
-        return [self.device.passing(shape, self.dtype, too_large) for shape in shapes]
+        return [self.device.passing(shape, self.dtype, too_large, gaps) for shape, gaps in zip(shapes, spaced, strict=True)]
 
     def assemble(self, parts: Sequence[tuple[tuple[slice, slice], Array]], size: Shape) -> Array:
         """An image of (height, width) `size` from (place, part) pairs. Overlaps add, and gaps are zero."""
@@ -154,6 +154,8 @@ class Primitives:
 
     def im2col(self, x: Array, window: Window) -> Array:
         """(H, W, N, C) -> (OH·OW·N, KH·KW·C): a row for each position of the window on each image."""
+        if window.is_pointwise:
+            return x.reshape(-1, x.shape[3])
         (down, across), padded = window, self.pad(x, window)
         row, column, sample, channel = padded.strides
         windows = self.xp.lib.stride_tricks.as_strided(
@@ -171,6 +173,8 @@ class Primitives:
 
     def col2im(self, shares: Array, window: Window) -> Array:
         """(KH·KW, OH, OW, N, C) -> (H, W, N, C): each pixel collects from every window that covered it."""
+        if window.is_pointwise:
+            return shares[0]
         padded = self.full((window.down.padded, window.across.padded, *shares.shape[-2:]), 0)
         for index, tap in enumerate(window.taps()):
             covered = padded[tap]

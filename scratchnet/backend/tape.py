@@ -150,7 +150,7 @@ class _TapedNumpy:
         vars(self.add)["at"] = lambda *arguments: record(partial(np.add.at, *map(_raw, arguments)))
 
     def __getattr__(self, name: str) -> Any:
-        if name in ("clip", "einsum", "stack") or isinstance(getattr(np, name), np.ufunc):
+        if name in ("clip", "concatenate", "einsum", "stack") or isinstance(getattr(np, name), np.ufunc):
             return partial(compute, getattr(np, name))
         raise AttributeError(f"numpy.{name} cannot be recorded")
 

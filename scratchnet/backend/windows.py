@@ -78,6 +78,11 @@ class Window(NamedTuple):
     def out(self) -> tuple[int, int]:
         return self.down.out, self.across.out
 
+    @property
+    def is_pointwise(self) -> bool:
+        """Whether each pixel is a window."""
+        return all(slide.taps == 1 and slide.out == slide.size for slide in self)
+
     def taps(self) -> list[tuple[slice, slice]]:
         """For each tap, row by row, what it meets in the padded image."""
         return [(self.down.tap(i), self.across.tap(j)) for i in range(self.down.taps) for j in range(self.across.taps)]

@@ -158,7 +158,7 @@ class Layer(Configurable):
 
     @property
     def all_weights(self) -> list[Weight]:
-        return [weight for layer in self.walk() for weight in layer.own_weights.values()]
+        return list(dict.fromkeys(weight for layer in self.walk() for weight in layer.own_weights.values()))
 
     @property
     def weights(self) -> list[Weight]:

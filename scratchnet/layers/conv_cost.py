@@ -34,7 +34,7 @@ class _Extent(NamedTuple):
 @lru_cache(maxsize=1024)
 def cheapest_transforms(window: Window, samples: int, channels: int, filters: int) -> tuple[Tiling, Tiling] | None:
     """The best tilings down and across, or None where im2col is faster or the only way."""
-    if any(slide.stride > 1 or slide.dilation > 1 for slide in window):
+    if any(slide.dilation > 1 for slide in window):
         return None
     down, across = window
     patch_values = down.out * across.out * samples * down.taps * across.taps * channels
@@ -50,10 +50,12 @@ def cheapest_transforms(window: Window, samples: int, channels: int, filters: in
 
 def tilings(slide: Slide) -> Iterator[Tiling]:
     """Every way worth trying to cover one axis."""
-    for outputs in range(1, min(len(WINOGRAD_POINTS) + 2 - slide.taps, slide.out) + 1):
+    for outputs in range(1, min(len(WINOGRAD_POINTS) + 2 + slide.taps // -slide.stride, slide.out) + 1):
         tiles = -(-slide.out // outputs)
         counts = {-(-tiles // -(-slide.out // length)) for length in (8, 16, LONGEST_BAND)}
         yield from (Tiling(outputs, count) for count in sorted(counts))
+    if slide.stride > 1:
+        return
     if slide.out <= LONGEST_BAND:
         # One tile. Its ends may wrap around onto each other, as long as only padding does.
         read = min(slide.size, slide.reach - slide.before)
@@ -65,9 +67,9 @@ def tilings(slide: Slide) -> Iterator[Tiling]:
 
 def _extents(slide: Slide) -> Iterator[_Extent]:
     for tiling in tilings(slide):
-        points, tiles = tiling.points(slide.taps), -(-slide.out // tiling.outputs)
+        points, tiles = tiling.points(slide), -(-slide.out // tiling.outputs)
         bands = -(-tiles // tiling.tiles_per_band)
-        inputs = (slide.size + (bands - 1) * (slide.taps - 1)) / bands
+        inputs = (slide.size + (bands - 1) * (slide.taps - slide.stride)) / bands
         yield _Extent(slide, tiling, points, bands, inputs, slide.out / bands, points * tiles / bands)
 
 

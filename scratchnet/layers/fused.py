@@ -7,6 +7,7 @@ from scratchnet.backend import Array, Step, Window
 from scratchnet.layers.activations import affine_then
 from scratchnet.layers.base import Cache, Grads, Layer
 from scratchnet.layers.conv import Conv2D, Im2colConv
+from scratchnet.layers.kernel_layer import KernelLayer
 from scratchnet.layers.normalization import BatchNormalization
 from scratchnet.layers.pooling import MaxPooling2D
 from scratchnet.layers.transform_conv import TransformConv
@@ -32,9 +33,11 @@ class PooledConv(Layer):
             z, convolved = algorithm.forward(x[inputs], self.conv.kernel, step)
             z, pooled = self.pool.forward(z, step)
             y, activated = self.conv.activate(z, step)
-            parts.append(((outputs, slice(None)), y))
+            parts.append(y)
             caches.append((inputs, outputs, algorithm, convolved, pooled, activated) if step.with_backward else None)
-        return step.assemble(parts, self.pooling.out), caches
+        if len(parts) > 1:
+            y = step.xp.concatenate(parts, out=step.empty((*self.pooling.out, *y.shape[2:])))
+        return y, caches
 
     def backward(self, dy: Array, caches: Cache, step: Step) -> tuple[Array, Grads]:
         needs_dx, parts = step.needs_dx(self), []
@@ -61,18 +64,30 @@ class PooledConv(Layer):
         return bands
 
 
-class ActivatedNorm(Layer):
-    """BatchNormalization and the activation after it."""
+class FusedNorm(Layer):
+    """BatchNormalization with the activation after it, and with the bias of the layer before it if one is given.
 
-    def __init__(self, norm: BatchNormalization, activation: Layer) -> None:
+    Adding that bias only moves the mean, so it is added to the mean and not to every value.
+    """
+
+    def __init__(self, norm: BatchNormalization, activation: Layer, biased: KernelLayer | None) -> None:
         super().__init__()
-        self.norm, self.activation = norm, activation
+        self.norm, self.activation, self.biased = norm, activation, biased
 
     def forward(self, x: Array, step: Step) -> tuple[Array, Cache]:
-        centred, inverse_std = normalized = self.norm.centre(x, step)
-        y, activated = affine_then(self.activation, centred, self.norm.gamma * inverse_std, self.norm.beta, step)
+        norm, bias = self.norm, self.biased.bias if self.biased else 0
+        if not (step.training or step.with_backward):
+            gain = norm.gamma / step.xp.sqrt(norm.moving_variance + norm.epsilon)
+            return affine_then(self.activation, x, gain, norm.beta + gain * (bias - norm.moving_mean), step)
+        centred, inverse_std = normalized = norm.centre(x, step, bias)
+        y, activated = affine_then(self.activation, centred, norm.gamma * inverse_std, norm.beta, step)
         return y, (normalized, activated)
 
     def backward(self, dy: Array, cache: Cache, step: Step) -> tuple[Array, Grads]:
         normalized, activated = cache
-        return self.norm.backpropagate(self.activation.backpropagate(dy, activated, step), normalized, step), {}
+        dx = self.norm.backpropagate(self.activation.backpropagate(dy, activated, step), normalized, step)
+        if self.biased and self.biased.learns(step):
+            cancelled = step.training and self.norm.trainable  # by the batch's own mean
+            gradient = step.full(dx.shape[-1:], 0) if cancelled else step.channel_sums(dx)
+            step.gradients[self.biased.own_weights["bias"]] = gradient
+        return dx, {}

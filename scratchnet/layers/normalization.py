@@ -61,17 +61,17 @@ class BatchNormalization(Layer):
         y = step.channel_affine(centred, self.gamma * inverse_std, self.beta)
         return y, (centred, inverse_std)
 
-    def centre(self, x: Array, step: Step) -> tuple[Array, Array]:
-        """x − mean, and 1 / std. Their product is x_hat."""
+    def centre(self, x: Array, step: Step, offset: Array | float = 0) -> tuple[Array, Array]:
+        """Of the input x + offset: its distance from the mean, and 1 / std. Their product is x_hat."""
         if step.training and self.trainable:
             count = _values_per_channel(x, step)
             mean = step.sum_across_workers(step.channel_sums(x)) / count
             centred = step.channel_affine(x, None, -mean)  # first, as E[x²] − E[x]² would cancel badly
             variance = step.sum_across_workers(step.channel_dots(centred, centred)) / count
             if count > 1:  # a single value says nothing about the variance
-                step.updates.append(partial(self._track, mean, variance, step))
+                step.updates.append(partial(self._track, mean + offset, variance, step))
         else:
-            centred, variance = step.channel_affine(x, None, -self.moving_mean), self.moving_variance
+            centred, variance = step.channel_affine(x, None, offset - self.moving_mean), self.moving_variance
         return centred, 1 / step.xp.sqrt(variance + self.epsilon)
 
     def backward(self, dy: Array, cache: Cache, step: Step) -> tuple[Array, Grads]:

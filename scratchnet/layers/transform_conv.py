@@ -1,4 +1,4 @@
-"""Stride-1 convolution with fewer multiplications. transforms.py explains the one-dimensional case.
+"""Convolution with fewer multiplications. transforms.py explains the one-dimensional case.
 
 An image is transformed across and then down, and so is the kernel. At each of the resulting (q, p) points, the
 convolution is a plain product over channels, m = v u. Every stage is a matrix product, so backward is the same
@@ -70,7 +70,9 @@ def _points(down: Band, across: Band, samples: int, kernel: Array, step: Step) -
     """Room for v (q, p, tiles·N, C), u (q, p, C, F) and m (q, p, tiles·N, F)."""
     points, (channels, filters) = (len(across.G), len(down.G)), kernel.shape[2:]
     rows = len(across.B) * len(down.B) // (points[0] * points[1]) * samples
-    return step.passing([(*points, rows, channels), (*points, channels, filters), (*points, rows, filters)])
+    one_tile = len(down.B) == len(down.G)  # or else _down needs p and tiles as one even axis
+    shapes = [(*points, rows, channels), (*points, channels, filters), (*points, rows, filters)]
+    return step.passing(shapes, spaced=(one_tile, True, one_tile))
 
 
 def _across(matrix: Array, image: Array, step: Step) -> Array:

@@ -50,6 +50,18 @@ def fourier(outputs: int, taps: int, period: int) -> Matrices:
     return A.T, G, B
 
 
+def strided(outputs: int, taps: int, stride: int) -> Matrices:
+    """Every `stride`-th tap meets only every `stride`-th input, so this is a sum of plain convolutions."""
+    phases = []
+    for phase in range(min(stride, taps)):
+        own_taps = np.eye(taps)[phase::stride]
+        own_inputs = np.eye((outputs - 1) * stride + taps)[phase::stride]
+        A, G, B = winograd(outputs, len(own_taps))
+        phases.append((A.T, G @ own_taps, B @ own_inputs))
+    A, G, B = map(np.vstack, zip(*phases, strict=True))
+    return A.T, G, B
+
+
 class Tiling(NamedTuple):
     """How to cover one axis: with tiles of `outputs` each, in bands of `tiles_per_band`."""
 
@@ -57,9 +69,9 @@ class Tiling(NamedTuple):
     tiles_per_band: int
     period: int | None = None  # Fourier's; None for Winograd
 
-    def points(self, taps: int) -> int:
+    def points(self, slide: Slide) -> int:
         if self.period is None:
-            return self.outputs + taps - 1
+            return (self.outputs - 1) * min(slide.stride, slide.taps) + slide.taps
         return self.period + (self.period - 1) // 2
 
 
@@ -76,18 +88,18 @@ class Band(NamedTuple):
 @lru_cache(maxsize=256)
 def bands(slide: Slide, tiling: Tiling, xp: Any, dtype: np.dtype) -> list[Band]:
     """Cover an axis. One band would do, but its matrices grow with the square of the length."""
-    size, taps = tiling.outputs, slide.taps
-    tile_A, G, tile_B = winograd(size, taps) if tiling.period is None else fourier(size, taps, tiling.period)
+    size, taps, stride = tiling.outputs, slide.taps, slide.stride
+    tile_A, G, tile_B = strided(size, taps, stride) if tiling.period is None else fourier(size, taps, tiling.period)
     result = []
     for start in range(0, slide.out, size * tiling.tiles_per_band):
         stop = min(start + size * tiling.tiles_per_band, slide.out)
         tiles = -(-(stop - start) // size)
-        A, B = np.zeros((tiles * size, len(G), tiles)), np.zeros((len(G), tiles, tiles * size + taps - 1))
+        A, B = np.zeros((tiles * size, len(G), tiles)), np.zeros((len(G), tiles, (tiles * size - 1) * stride + taps))
         for tile in range(tiles):
             A[tile * size : (tile + 1) * size, :, tile] = tile_A
-            B[:, tile, tile * size : (tile + 1) * size + taps - 1] = tile_B
-        origin = start - slide.before  # the input under B's first column
-        first, last = max(origin, 0), min(stop - slide.before + taps - 1, slide.size)
+            B[:, tile, tile * size * stride :][:, : tile_B.shape[1]] = tile_B
+        origin = start * stride - slide.before  # the input under B's first column
+        first, last = max(origin, 0), min((stop - 1) * stride - slide.before + taps, slide.size)
         band_A = A[: stop - start].reshape(stop - start, -1)
         band_B = B[:, :, first - origin : last - origin].reshape(-1, last - first)
         matrices = (xp.asarray(np.ascontiguousarray(matrix, dtype)) for matrix in (band_A, G, band_B))

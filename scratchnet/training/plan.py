@@ -1,7 +1,8 @@
 """Rewrites of a model's layer list that give the same results with less work. The layers stay as they are."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
 
 from scratchnet.backend import Array, Step
 from scratchnet.layers import (
@@ -9,6 +10,7 @@ from scratchnet.layers import (
     BatchNormalization,
     Chain,
     Conv2D,
+    Dense,
     Ensemble,
     Identity,
     Layer,
@@ -19,34 +21,51 @@ from scratchnet.layers import (
     Softmax,
 )
 from scratchnet.layers.base import Cache, Grads
-from scratchnet.layers.fused import ActivatedNorm, PooledConv
+from scratchnet.layers.fused import FusedNorm, PooledConv
 from scratchnet.layers.kernel_layer import KernelLayer
 from scratchnet.losses import CategoricalCrossentropy, Loss
+
+SomeLayer = TypeVar("SomeLayer", bound=Layer)
 
 
 def plan(model: Layer) -> Chain:
     """The fastest equivalent of `model`. It shares the model's weights."""
     planned: list[Layer] = []
-    for layer in flattened(model):
-        held_back: list[Layer] = []
-        # An activation that keeps values in order can follow the pooling, where there are fewer of them.
-        while type(layer) is MaxPooling2D and planned and _keeps_order(planned[-1]):
-            held_back.insert(0, planned.pop())
-        last = planned[-1] if planned else None
+    for layer in _pooling_first(flattened(model)):
+        last, rectifies = planned[-1] if planned else None, type(_function(layer)) in (ReLU, LeakyReLU)
+        linear = last if (type(last) is Conv2D or type(last) is Dense) and type(last.activation) is Identity else None
         if type(layer) is MaxPooling2D and type(last) is Conv2D and _keeps_order(last.activation):
             planned[-1] = PooledConv(last, layer)
-        elif type(layer) is Ensemble:
-            planned.append(Ensemble(map(plan, layer.members)))
+        elif type(layer) is BatchNormalization and linear and linear.use_bias:
+            unbiased = _changed(linear, use_bias=False, own_weights={"kernel": linear.own_weights["kernel"]})
+            planned[-1:] = [unbiased, FusedNorm(layer, Identity(), linear)]
+        elif type(layer) is BatchNormalization:
+            planned.append(FusedNorm(layer, Identity(), None))
+        elif rectifies and type(last) is PooledConv and type(last.conv.activation) is Identity:
+            last.conv = _changed(last.conv, activation=_function(layer))
+        elif rectifies and (linear or (type(last) is FusedNorm and type(last.activation) is Identity)):
+            planned[-1] = _changed(planned[-1], activation=_function(layer))
         else:
-            planned.append(layer)
-        planned += held_back
-    fused: list[Layer] = []
-    for layer in planned:
-        if fused and type(fused[-1]) is BatchNormalization and type(_function(layer)) in (ReLU, LeakyReLU):
-            fused[-1] = ActivatedNorm(fused[-1], _function(layer))
-        else:
-            fused.append(layer)
-    return Chain(fused)
+            planned.append(Ensemble(map(plan, layer.members)) if type(layer) is Ensemble else layer)
+    return Chain(planned)
+
+
+def _pooling_first(layers: Iterable[Layer]) -> list[Layer]:
+    """An activation that keeps values in order can follow max pooling, where there are fewer of them."""
+    ordered: list[Layer] = []
+    for layer in layers:
+        place = len(ordered)
+        while type(layer) is MaxPooling2D and place and _keeps_order(ordered[place - 1]):
+            place -= 1
+        ordered.insert(place, layer)
+    return ordered
+
+
+def _changed(layer: SomeLayer, **attributes: object) -> SomeLayer:
+    """A copy that shares the weights."""
+    changed = copy.copy(layer)
+    vars(changed).update(attributes)
+    return changed
 
 
 def without_final_squashing(planned: Chain) -> Chain | None:
@@ -55,9 +74,7 @@ def without_final_squashing(planned: Chain) -> Chain | None:
     if type(_function(last)) in (Softmax, Sigmoid):
         return Chain(body)
     if isinstance(last, KernelLayer) and type(_function(last.activation)) in (Softmax, Sigmoid):
-        linear = copy.copy(last)  # shares the weights
-        linear.activation = Identity()
-        return Chain([*body, linear])
+        return Chain([*body, _changed(last, activation=Identity())])
     if type(last) is Ensemble and all(without_final_squashing(plan(member)) for member in last.members):
         return Chain([*body, last, _Log()])
     return None

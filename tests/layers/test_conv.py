@@ -47,11 +47,11 @@ class ForcedTransform(layers.Conv2D):
 
 @st.composite
 def transform_convs(draw):
-    kernel, padding = draw(pairs(1, 7)), draw(paddings)
+    kernel, strides, padding = draw(pairs(1, 7)), draw(st.just((1, 1)) | pairs(1, 3)), draw(paddings)
     samples, height, width, channels = draw(fitting_images(kernel, padding))
     shape = (samples, height + draw(st.sampled_from([0, 0, 20])), width + draw(st.sampled_from([0, 0, 30])), channels)
-    layer = ForcedTransform(draw(st.integers(1, 3)), kernel, padding=padding)
-    window = Window.over(shape[1:], kernel, (1, 1), padding)
+    layer = ForcedTransform(draw(st.integers(1, 3)), kernel, strides, padding)
+    window = Window.over(shape[1:], kernel, strides, padding)
     layer.tilings = [draw(st.sampled_from(list(tilings(slide)))) for slide in window]
     return layer, shape
 
@@ -81,27 +81,27 @@ def test_the_transform_passes_the_gradient_check(case):
 
 
 @pytest.mark.parametrize(
-    ("shape", "filters", "kernel", "padding"),
+    ("shape", "filters", "kernel", "padding", "stride"),
     [
-        ((64, 14, 14, 64), 128, 5, "same"),
-        ((64, 7, 7, 128), 256, 3, "same"),
-        ((32, 28, 28, 64), 64, 3, "same"),
-        ((32, 12, 12, 64), 64, 3, "valid"),
-        ((8, 40, 70, 32), 32, 3, "same"),
-        ((8, 45, 33, 24), 40, 7, "valid"),
-        ((32, 20, 20, 32), 32, (4, 5), "same"),
+        ((64, 14, 14, 64), 128, 5, "same", 1),
+        ((64, 7, 7, 128), 256, 3, "same", 1),
+        ((32, 28, 28, 64), 64, 3, "same", 1),
+        ((32, 12, 12, 64), 64, 3, "valid", 1),
+        ((8, 40, 70, 32), 32, 3, "same", 1),
+        ((8, 45, 33, 24), 40, 7, "valid", 1),
+        ((32, 20, 20, 32), 32, (4, 5), "same", 1),
+        ((8, 40, 41, 32), 48, 7, "same", 2),
     ],
 )
-def test_large_layers_choose_the_transform_and_stay_precise(shape, filters, kernel, padding):
-    layer = layers.Conv2D(filters, kernel, padding=padding)
+def test_large_layers_choose_the_transform_and_stay_precise(shape, filters, kernel, padding, stride):
+    layer = layers.Conv2D(filters, kernel, stride, padding)
     assert_matches_naive(layer, shape, tolerance=1e-5)
     x = np.empty((*shape[1:3], shape[0], shape[3]))
     assert isinstance(layer.algorithm(layer.window, x, new_step(shape[0])), TransformConv)
 
 
-@pytest.mark.parametrize("options", [{"strides": 2}, {"dilation_rate": 2}])
-def test_strided_and_dilated_layers_use_im2col(options):
-    layer = layers.Conv2D(128, 5, padding="same", **options)
+def test_dilated_layers_use_im2col():
+    layer = layers.Conv2D(128, 5, padding="same", dilation_rate=2)
     layer.connect((14, 14, 64))
     assert isinstance(layer.algorithm(layer.window, np.empty((14, 14, 64, 64)), new_step(64)), Im2colConv)
 

@@ -9,20 +9,40 @@ from scratchnet import layers
 from scratchnet.training.plan import plan
 
 
-@settings(max_examples=80)
-@given(convs(), st.sampled_from([[], ["relu"], ["tanh"], ["leaky_relu", "relu"]]), pools(layers.MaxPooling2D))
-def test_planning_changes_no_output_and_no_gradient(conv, between, pool):
+FOLLOWERS = [
+    *(lambda name=name: layers.Activation(name) for name in ("relu", "tanh", "leaky_relu")),
+    lambda: layers.BatchNormalization(gamma_initializer="uniform", beta_initializer="uniform"),
+    lambda: layers.BatchNormalization(trainable=False),
+]
+followers = st.lists(st.sampled_from(FOLLOWERS), max_size=2).map(lambda makers: [make() for make in makers])
+
+
+@settings(max_examples=150)
+@given(convs(), followers, st.none() | pools(layers.MaxPooling2D), followers, st.booleans())
+def test_planning_changes_no_output_and_no_gradient(conv, between, pool, after, training):
     samples, height, width, channels = conv[1]
     x = normal(samples, height + 9, width + 9, channels, dtype=np.float64)
-    model = sn.Sequential([conv[0], *map(layers.Activation, between), pool[0]])
-    expected = run_layer(model, x)
+    model = sn.Sequential([conv[0], *between, *([pool[0]] if pool else []), *after], dtype="float64")
+    expected = run_layer(model, x, training=training)
+    np.testing.assert_allclose(model.predict(x, verbose=0), run_layer(model, x, training=False)[0], atol=1e-10)
     planned = plan(model)
     planned.output_shape = model.output_shape
-    for actual, wanted in zip(run_layer(planned, x), expected, strict=True):
-        np.testing.assert_allclose(actual, wanted, atol=1e-10)
+    actual = run_layer(planned, x, training=training)
+    by_weight = dict(zip(planned.trainable_weights, actual[2:], strict=True))
+    for got, wanted in zip([*actual[:2], *map(by_weight.get, model.trainable_weights)], expected, strict=True):
+        np.testing.assert_allclose(got, wanted, atol=1e-8)
 
 
-def test_pooling_moves_ahead_of_relu_across_nested_models():
+def test_the_moving_mean_includes_the_bias_before_it():
+    dense, norm = layers.Dense(2, bias_initializer=sn.initializers.Constant(5)), layers.BatchNormalization()
+    model, x = sn.Sequential([sn.Input((3,)), dense, norm]), normal(8, 3)
+    expected = (x @ dense.kernel + 5).mean(axis=0)
+    model.compile("sgd", "mse")
+    model.train_on_batch(x, normal(8, 2))
+    np.testing.assert_allclose(norm.moving_mean, expected, rtol=1e-5)
+
+
+def test_convolution_relu_and_pooling_become_one_layer_across_nested_models():
     inner = sn.Sequential([layers.Conv2D(2, 3), layers.ReLU()])
     model = sn.Sequential([sn.Input((8, 8, 1)), inner, layers.MaxPooling2D()])
-    assert [type(layer).__name__ for layer in plan(model).layers] == ["PooledConv", "ReLU"]
+    assert [type(layer).__name__ for layer in plan(model).layers] == ["PooledConv"]
