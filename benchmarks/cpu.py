@@ -77,7 +77,9 @@ def hardware() -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("networks", nargs="*", help=f"recipes, or seeds to draw from (default: {' '.join(NAMED)} 1..12)")
+    parser.add_argument(
+        "networks", nargs="*", help=f"recipes, or seeds to draw from (default: {' '.join(NAMED)} 1..12)"
+    )
     parser.add_argument("--data", help="labelled images for the networks that they fit (default: noise)")
     parser.add_argument("--peers", choices=PEERS, default="all", help="drawn networks meet eager PyTorch only")
     parser.add_argument("--passes", type=sn.cli.at_least(1), default=5, help="after one to warm up (default: 5)")

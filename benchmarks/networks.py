@@ -80,7 +80,9 @@ def _drawn(rng: random.Random, device: str) -> Network:
     stack += [layers.GlobalAveragePooling2D()] if side > 8 else [layers.Flatten(), layers.Dense(100, "relu")]
     model = _classifier(shape, stack, device)
     values = sum(math.prod(layer.output_shape or ()) for layer in model.layers)
-    return Network(model, rng.choice([n for n in (1, 8, 32, 64, 128, 256, 1024) if n * values < MOST_BATCH_VALUES] or [1]))
+    return Network(
+        model, rng.choice([n for n in (1, 8, 32, 64, 128, 256, 1024) if n * values < MOST_BATCH_VALUES] or [1])
+    )
 
 
 def _classifier(shape: tuple[int, ...], stack: list[layers.Layer], device: str) -> sn.Sequential:

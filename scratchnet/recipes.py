@@ -128,7 +128,7 @@ def plateau(patience: int, factor: float) -> Callable[[], Callback]:
 RECIPES = {
     recipe.name: recipe
     for recipe in [
-        Recipe(wide5, 8, partial(Adam, epsilon=1e-8), 0.004, batch_size=128, epochs=12, schedule=plateau(4, 0.55)),
+        Recipe(wide5, 8, partial(Adam, epsilon=1e-8), 0.004, batch_size=128, epochs=20, schedule=plateau(4, 0.55)),
         Recipe(deep9, 8, Adam, 0.001, batch_size=100, epochs=15, validation_split=0.2),
         Recipe(compact4, 16, Adam, 0.001, batch_size=32, epochs=30, monitor="val_loss", patience=2),
         Recipe(classic5, 4, RMSprop, 0.001, batch_size=64, epochs=12, schedule=plateau(2, 0.6)),

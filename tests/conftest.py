@@ -46,6 +46,6 @@ def workers(monkeypatch):
 
     def use(count):
         monkeypatch.setattr("scratchnet.training.engine.claim_cores", lambda: nullcontext(count))
-        monkeypatch.setattr("scratchnet.training.engine.SHARD_VALUES", 1)
+        monkeypatch.setattr("scratchnet.training.engine.THREAD_VALUES", 1e-9)
 
     return use

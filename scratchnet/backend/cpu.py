@@ -83,7 +83,7 @@ def _strip_length(small: Array, length: int) -> int:
     longest = SMALL_PRODUCT // small.size // 64 * 64
     if not NARROWEST_STRIP <= longest < length or min(small.shape) == 1:
         return 0
-    return next((strip for strip in range(longest, NARROWEST_STRIP - 1, -16) if length % strip == 0), longest)
+    return next((strip for strip in range(longest, NARROWEST_STRIP - 1, -64) if length % strip == 0), longest)
 
 
 def _strips(matrix: Array, width: int) -> Array:

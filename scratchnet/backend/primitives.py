@@ -11,6 +11,7 @@ from scratchnet.backend.device import Array, Device, Product, Shape
 from scratchnet.backend.windows import Window
 
 FEW_CHANNELS = 8
+PASSING_BLOCKS = 6  # past this size, a pipeline takes one item at a time
 BOOL = np.dtype(bool)
 
 
@@ -50,8 +51,10 @@ class Primitives:
         self.device.pipeline(products)
 
     def passing(self, shapes: Sequence[Shape], spaced: Sequence[bool]) -> list[Array]:
-        too_large = sum(map(math.prod, shapes)) * self.dtype.itemsize > 6 * self.device.block_bytes
-        return [self.device.passing(shape, self.dtype, too_large, gaps) for shape, gaps in zip(shapes, spaced, strict=True)]
+        too_large = sum(map(math.prod, shapes)) * self.dtype.itemsize > PASSING_BLOCKS * self.device.block_bytes
+        return [
+            self.device.passing(shape, self.dtype, too_large, gaps) for shape, gaps in zip(shapes, spaced, strict=True)
+        ]
 
     def assemble(self, parts: Sequence[tuple[tuple[slice, slice], Array]], size: Shape) -> Array:
         """An image of (height, width) `size` from (place, part) pairs. Overlaps add, and gaps are zero."""

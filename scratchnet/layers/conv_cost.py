@@ -11,11 +11,10 @@ from typing import NamedTuple
 from scratchnet.backend import Slide, Window
 from scratchnet.layers.transforms import WINOGRAD_POINTS, Tiling
 
-MOVE = 8  # to read or write one value in a transform
-COPY = 100  # to gather one value of a patch, multiply it twice and scatter its gradient
+MOVE = 10  # to read or write one value in a transform
+COPY = 200  # to gather one value of a patch, multiply it twice and scatter its gradient
 REGION = 1e7  # the Python calls for one region
-CACHE_VALUES = 250_000  # past this, one column of points costs SPILLED times as much
-SPILLED = 1.15
+COLUMN = 1e6  # and for one column of points
 LONGEST_BAND = 32  # outputs
 
 
@@ -84,7 +83,6 @@ def _transform_cost(down: _Extent, across: _Extent, samples: int, channels: int,
     z = transforms(down.outputs, across.outputs, down.products, across.products, times_down=2)
     kernel = transforms(down.slide.taps, across.slide.taps, down.points, across.points, times_down=3)
     products = 3 * down.products * across.products * samples * (channels * filters + MOVE * (channels + filters))
-    region = samples * (channels * x + filters * z) + channels * filters * kernel + products + REGION
-    column = down.products * across.products / across.points * samples * (channels + filters)
-    column += down.points * channels * filters
-    return down.bands * across.bands * region * (SPILLED if column > CACHE_VALUES else 1)
+    calls = REGION + COLUMN * across.points
+    region = samples * (channels * x + filters * z) + channels * filters * kernel + products + calls
+    return down.bands * across.bands * region

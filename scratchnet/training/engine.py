@@ -21,7 +21,7 @@ from scratchnet.training.clock import Clock
 from scratchnet.training.examples import Batch, Examples
 from scratchnet.training.plan import plan, scored_chain
 
-SHARD_VALUES = 200_000  # activations that a shard must have for its thread to earn its keep
+THREAD_VALUES = 100_000  # activations that take as long as one more thread holds up the others
 INFERENCE_VALUES = 1 << 22  # in a worker's widest activation, when the batch size is ours to choose
 MOST_PREPARED = 8
 COUNTERS = {"iterations", "_learning_rate", "first_learning_rate", "steps_taken", "stop_training"}  # no job reads these
@@ -56,7 +56,8 @@ class Engine:
 
     @property
     def inference_batch_size(self) -> int:
-        return len(self._devices) * min(max(INFERENCE_VALUES // max(self._sizes), 1), 1024)
+        rows = min(max(INFERENCE_VALUES // max(self._sizes), 1), 1024)
+        return len(self._devices) * (rows // 16 * 16 or rows)  # whole vector registers
 
     def for_each_shard(self, task: Callable[[Shard], object], rows: int) -> None:
         self._workers.run(task, self._shards(rows))
@@ -110,8 +111,9 @@ class Engine:
         return prepared.job.out
 
     def _shards(self, rows: int) -> list[Shard]:
-        fewest_rows = -(-SHARD_VALUES // sum(self._sizes))
-        return split(self._devices[: max(1, rows // fewest_rows)], rows)
+        """Arithmetic divides among n threads but their turns at the interpreter add up, so the best n is a root."""
+        worthwhile = math.isqrt(int(rows * sum(self._sizes) / THREAD_VALUES))
+        return split(self._devices[: max(1, min(rows, worthwhile))], rows)
 
     def _replan(self) -> None:
         for weight in self.model.all_weights:
