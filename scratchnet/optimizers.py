@@ -24,7 +24,7 @@ class Optimizer(Configurable):
     slot_count = 0
 
     def __init__(self, learning_rate: float, *, weight_decay: float | None = None) -> None:
-        self.iterations = 0  # updates made, counting the one under way
+        self.iterations = 0  # updates made
         self.learning_rate = learning_rate
         self.weight_decay = None if weight_decay is None else number("weight_decay", weight_decay)
         self._slots: dict[Weight, Array] = {}
@@ -64,7 +64,8 @@ class Optimizer(Configurable):
     def slots(self, weight: Weight) -> Array:
         """(slot_count, weight's size), starting at zero."""
         if weight not in self._slots:
-            self._slots[weight] = weight.device.xp.zeros((self.slot_count, weight.value.size), dtype=weight.value.dtype)
+            zeros = weight.device.xp.zeros((self.slot_count, weight.value.size), dtype=weight.value.dtype)
+            self._slots.setdefault(weight, zeros)  # another worker may have got here first
         return self._slots[weight]
 
 
