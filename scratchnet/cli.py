@@ -120,7 +120,12 @@ def _add_training_options(parser: argparse.ArgumentParser, recipe: str) -> None:
 
 def _add_common_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--label-column", metavar="NAME", help="or first, last or none, where a CSV does not show it")
-    parser.add_argument("--device", choices=DEVICE_NAMES, default="cpu", help="only auto falls back (default: cpu)")
+    parser.add_argument(
+        "--device",
+        choices=DEVICE_NAMES,
+        default="cpu",
+        help="only auto falls back; gpu-graph adds CUDA graphs (default: cpu)",
+    )
 
 
 def at_least(least: int) -> Callable[[str], int]:

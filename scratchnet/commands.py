@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from scratchnet import analysis, gradient_check, layers, losses, recipes
+from scratchnet import analysis, gradient_check, losses, recipes
 from scratchnet.analysis.galleries import COLUMNS
 from scratchnet.analysis.metrics import likeliest_classes
 from scratchnet.analysis.report import BACKGROUND_IMAGES
@@ -16,6 +16,7 @@ from scratchnet.data import ImageSet, read_for_model, write_table
 from scratchnet.data.competition import table_text
 from scratchnet.experiments import Experiment, kannada_data
 from scratchnet.files import atomic_write
+from scratchnet.layers.samples import SAMPLE_BATCH, one_of_each
 from scratchnet.models import Sequential, load_model
 from scratchnet.settings import Settings
 from scratchnet.utils import set_random_seed
@@ -93,30 +94,12 @@ def gradcheck(options: Namespace) -> None:
         model = load_model(options.model) if options.model else recipes.get(options.recipe).model()
         reports = {model.name: gradient_check.gradcheck(model, entries=6)}
     else:
-        reports = {
-            type(layer).__name__: gradient_check.gradcheck(layer, (3, 6, 7, 2)) for layer in _one_of_each_layer()
-        }
+        reports = {type(layer).__name__: gradient_check.gradcheck(layer, SAMPLE_BATCH) for layer in one_of_each()}
         reports |= {name: gradient_check.gradcheck(name, (4, 5)) for name in losses.BY_NAME if name != "mse"}
     print("\n\n".join(f"{name}\n{report}" for name, report in reports.items()))
     if failed := [name for name, report in reports.items() if not report.ok]:
         sys.exit(f"\nFAILED: {', '.join(failed)}")
     print("\nAll gradients agree with finite differences.")
-
-
-def _one_of_each_layer() -> list[layers.Layer]:
-    return [
-        *(layers.Conv2D(3, 3, strides=2, padding="same"), layers.Dense(3), layers.BatchNormalization()),
-        *(
-            layers.MaxPooling2D(),
-            layers.AveragePooling2D(),
-            layers.GlobalMaxPooling2D(),
-            layers.GlobalAveragePooling2D(),
-        ),
-        *(layers.ReLU(), layers.LeakyReLU(), layers.Sigmoid(), layers.Tanh(), layers.Softmax()),
-        *(layers.Dropout(0.3), layers.SpatialDropout2D(0.3), layers.RandomAffine(20, 0.2, 0.2, 10)),
-        *(layers.Flatten(), layers.Reshape((7, -1)), layers.ZeroPadding2D()),
-        *(layers.Rescaling(0.5), layers.UnitNormalization(), layers.Ensemble([layers.Dense(2), layers.Dense(2)])),
-    ]
 
 
 def _model_and_images(options: Namespace) -> tuple[Sequential, ImageSet]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from scratchnet.backend import Array, Shape, Step
+from scratchnet.backend import Array, Shape, Step, twinned
 from scratchnet.config import Configurable, number, resolve
 from scratchnet.layers.activations import log_softmax
 from scratchnet.utils import class_indices
@@ -50,9 +50,14 @@ class CategoricalCrossentropy(Loss):
         targets = step.copy(targets)
         if self.label_smoothing:
             targets = targets * (1 - self.label_smoothing) + self.label_smoothing / outputs.shape[-1]
-        log_p = log_softmax(outputs, step)
-        total = targets.sum(axis=-1, keepdims=True)  # 1, unless the targets are not probabilities
-        return -(targets * log_p).sum(axis=-1), step.xp.exp(log_p) * total - targets
+        return softmax_cross_entropy(step, outputs, targets)
+
+
+@twinned
+def softmax_cross_entropy(step: Step, logits: Array, targets: Array) -> tuple[Array, Array]:
+    log_p = log_softmax(logits, step)
+    total = targets.sum(axis=-1, keepdims=True)  # 1, unless the targets are not probabilities
+    return -(targets * log_p).sum(axis=-1), step.xp.exp(log_p) * total - targets
 
 
 class SparseCategoricalCrossentropy(CategoricalCrossentropy):

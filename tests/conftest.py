@@ -1,8 +1,8 @@
 import sys
 from contextlib import nullcontext
 
-import cupy_double
 import pytest
+import simulated_gpu
 from hypothesis import HealthCheck, settings
 
 import scratchnet as sn
@@ -21,10 +21,13 @@ def seeded():
 
 @pytest.fixture
 def double(monkeypatch):
-    """Makes device="gpu" mean the CuPy double. Returns its count of transfers."""
-    monkeypatch.setitem(sys.modules, "cupy", cupy_double.module())
-    cupy_double.transfers.clear()
-    return cupy_double.transfers
+    """Makes device="gpu" mean the CuPy double. Returns its counts of launches and transfers."""
+    if not simulated_gpu.kernels.AVAILABLE:
+        pytest.skip("needs g++ on Linux, to run the CUDA kernels on the CPU")
+    for name, module in simulated_gpu.modules().items():
+        monkeypatch.setitem(sys.modules, name, module)
+    simulated_gpu.counts.clear()
+    return simulated_gpu.counts
 
 
 @pytest.fixture(scope="session")

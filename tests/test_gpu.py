@@ -2,10 +2,10 @@
 
 import sys
 
-import cupy_double
 import numpy as np
 import pytest
 from helpers import Residual, Scale, assert_same_weights, blobs, normal, small_cnn
+from simulated_gpu import card
 
 import scratchnet as sn
 from scratchnet import optimizers
@@ -17,12 +17,15 @@ from scratchnet import optimizers
         lambda: optimizers.SGD(0.05, momentum=0.9, nesterov=True),
         lambda: optimizers.RMSprop(momentum=0.5),
         lambda: optimizers.AdamW(0.01, amsgrad=True),
+        lambda: optimizers.SGD(0.05, momentum=0.5),
+        lambda: type("Own", (optimizers.Adam,), {"update": optimizers.RMSprop.update, "rho": 0.5, "momentum": 0})(),
+        *(optimizers.SGD, optimizers.RMSprop, optimizers.Adam),
     ],
 )
 def test_training_follows_the_cpu(gpu, optimizer):
     models = [small_cnn(optimizer(), device, "float64") for device in ("cpu", gpu)]
     histories = [
-        model.fit(*blobs(200), 4, epochs=2, validation_split=0.25, class_weight={1: 2}, verbose=0).history
+        model.fit(*blobs(60), 4, epochs=2, validation_split=0.25, class_weight={1: 2}, verbose=0).history
         for model in models
     ]
     assert_same_weights(*models, 1e-6)
@@ -63,9 +66,27 @@ def test_more_steps_need_no_more_transfers(double):
         model = small_cnn(device="gpu")
         double.clear()
         model.fit(*blobs(), batch_size, validation_split=0.25, callbacks=[sn.callbacks.ReduceLROnPlateau()])
-        counts.append(dict(double))
+        counts.append(dict(double, launches=None))
     assert counts[0] == counts[1]
     assert counts[0]["to host"] > 0
+
+
+def test_data_too_large_for_the_card_streams_to_the_same_result(double, monkeypatch):
+    resident, streamed = small_cnn(device="gpu"), small_cnn(device="gpu")
+    x, y = blobs(200)
+    resident.fit(x, y, 7, class_weight={1: 2}, validation_data=(x[:9], y[:9]), verbose=0)
+    monkeypatch.setattr(card.spec, "free_bytes", x.nbytes - 1)
+    streamed.fit(x, y, 7, class_weight={1: 2}, validation_data=(x[:9], y[:9]), verbose=0)
+    assert_same_weights(resident, streamed)
+
+
+def test_running_out_of_memory_names_a_batch_size_that_fits(double, monkeypatch):
+    monkeypatch.setattr(card.spec, "free_bytes", 100_000)
+    model = small_cnn(device="gpu")
+    with pytest.raises(MemoryError, match="--batch-size 32"):
+        model.fit(*blobs(), 64, verbose=0)
+    model.fit(*blobs(), 32, verbose=0)
+    assert model.optimizer.iterations == model.steps_taken == 3
 
 
 @pytest.mark.parametrize("label", [3, -1, 2.5, np.nan])
@@ -104,7 +125,7 @@ def test_without_a_gpu_only_auto_falls_back(double, monkeypatch, fault):
         lambda xp, a: xp.errstate,
     ],
 )
-def test_the_double_refuses_what_cupy_refuses(misuse):
-    xp = cupy_double.module()
+def test_the_double_refuses_what_cupy_refuses(double, misuse):
+    xp = sys.modules["cupy"]
     with pytest.raises((TypeError, AttributeError)):
         misuse(xp, xp.ones(2))

@@ -51,10 +51,11 @@ def picture_grid(
 ) -> Figure:
     """Rows of equally large RGB pictures, as one image. A caption is (text, colour) and goes under its picture."""
     height, width = next((row[0].shape[:2] for row in rows if len(row)), (28, 28))
-    zoom = -(-24 // min(height, width))  # so that gaps can be narrow beside tiny pictures
+    zoom = -(-24 // min(height, width))
     height, width = height * zoom, width * zoom
     columns = max(1, *map(len, rows))
-    across, down = width + max(1, width // 12), height + max(1, width // (2 if captions else 12))
+    gap = max(zoom, width // 12)  # at least one of the pictures' own pixels
+    across, down = width + gap, height + (width // 2 if captions else gap)
     sheet = np.ones((len(rows) * down, columns * across, 3), np.float32)
     for r, row in enumerate(rows):
         for c, picture in enumerate(row):

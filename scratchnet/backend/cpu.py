@@ -19,6 +19,7 @@ class Cpu(Device):
     name = "cpu"
     xp: Any = np
     block_bytes = 1 << 19
+    inference_values = 1 << 22
 
     def __init__(self) -> None:
         self.pool = MemoryPool()

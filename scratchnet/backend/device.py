@@ -1,7 +1,8 @@
 """What a device must provide."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +16,8 @@ class Device(ABC):
     name: str
     xp: Any  # the array module: numpy or cupy
     block_bytes: int  # long computations go block by block, so that their temporaries stay in the cache
+    inference_values: int  # in a worker's widest activation, when the batch size is ours to choose
+    twins: Mapping[str, Callable[..., Any]] = MappingProxyType({})  # its own versions of `@twinned` functions
 
     @abstractmethod
     def empty(self, shape: Shape, dtype: np.dtype) -> Array:
@@ -27,6 +30,10 @@ class Device(ABC):
     @abstractmethod
     def to_host(self, array: Array) -> np.ndarray:
         """A NumPy copy. On a GPU this waits for all queued work."""
+
+    def has_room_for(self, size: int) -> bool:
+        """Whether a data set of this many bytes may stay on the device."""
+        return True
 
     def pipeline(self, products: Sequence[Product]) -> None:
         """Stacked products that feed each other. A device may take each index of the stack through all of them."""

@@ -1,7 +1,11 @@
 """CuPy as a device."""
 
+from functools import cached_property
+
 import numpy as np
 
+from scratchnet.backend.cuda.cublas import Cublas
+from scratchnet.backend.cuda.twins import TWINS
 from scratchnet.backend.device import Array, Device, Shape
 
 
@@ -12,6 +16,8 @@ class GpuUnavailableError(RuntimeError):
 class Gpu(Device):
     name = "gpu"
     block_bytes = 1 << 62  # launches cost more than cache misses here: one block
+    inference_values = 1 << 24
+    twins = TWINS
 
     def __init__(self) -> None:
         try:
@@ -36,3 +42,23 @@ class Gpu(Device):
 
     def to_host(self, array: Array) -> np.ndarray:
         return self.xp.asnumpy(array)
+
+    def has_room_for(self, size: int) -> bool:
+        free = self.xp.cuda.runtime.memGetInfo()[0] + self.xp.get_default_memory_pool().free_bytes()
+        return size <= free / 2  # the rest is for the steps
+
+
+class GraphGpu(Gpu):
+    """A GPU on which repeated steps are captured as CUDA graphs, and products use TF32 if the card has it."""
+
+    name = "gpu-graph"
+
+    @cached_property
+    def _cublas(self) -> Cublas:
+        return Cublas(self.xp)
+
+    def matmul(self, a: Array, b: Array, out: Array) -> None:
+        if a.ndim == b.ndim == 2 and out.flags.c_contiguous:
+            self._cublas.matmul(a, b, out)
+        else:  # only in users' layers, which are not captured
+            super().matmul(a, b, out)

@@ -1,8 +1,9 @@
 """The array operations that layers are built from. Each returns a new array and leaves its inputs alone."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -13,6 +14,18 @@ from scratchnet.backend.windows import Window
 FEW_CHANNELS = 8
 PASSING_BLOCKS = 6  # past this size, a pipeline takes one item at a time
 BOOL = np.dtype(bool)
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def twinned(plain: Function) -> Function:
+    """Marks a function of a step that a GPU runs as one kernel: see its namesake in cuda/twins.py."""
+
+    @wraps(plain)
+    def on_device(step: "Primitives", *arguments: Any, **options: Any) -> Any:
+        return step.device.twins.get(plain.__name__, plain)(step, *arguments, **options)
+
+    return cast(Function, on_device)
 
 
 class Primitives:
@@ -73,19 +86,22 @@ class Primitives:
     def greater(self, x: Array, threshold: Array | float) -> Array:
         return self.xp.greater(x, threshold, out=self.empty(x.shape, BOOL))
 
+    @twinned
     def channel_sums(self, x: Array) -> Array:
-        """(..., N, C) -> (C,). Products with ones are faster than `sum` on both devices."""
+        """(..., N, C) -> (C,). Products with ones are faster than `sum`."""
         for width in (x.shape[-2] * x.shape[-1], x.shape[-1])[x.ndim == 2 :]:  # over pixels, then over the batch
             x = x.reshape(-1, width)
             x = self.matmul(self.full((1, len(x)), 1), x)
         return x[0]
 
+    @twinned
     def channel_dots(self, a: Array, b: Array) -> Array:
         """channel_sums(a * b), without holding the products."""
         samples, channels = a.shape[-2:]
         by_sample = self.xp.einsum("ij,ij->j", a.reshape(-1, samples * channels), b.reshape(-1, samples * channels))
         return self.channel_sums(by_sample.reshape(samples, channels))
 
+    @twinned
     def channel_affine(self, x: Array, scale: Array | None, shift: Array) -> Array:
         """x · scale + shift, with a scale and a shift for each channel. No scale means 1."""
         out = self.empty(x.shape)
@@ -97,6 +113,7 @@ class Primitives:
             scaled += shift
         return out
 
+    @twinned
     def channel_mix(self, a: Array, a_scale: Array, b: Array, b_scale: Array, shift: Array) -> Array:
         """a · a_scale + b · b_scale + shift."""
         out = self.empty(a.shape)
@@ -107,6 +124,7 @@ class Primitives:
             mixed += shift
         return out
 
+    @twinned
     def rectify(
         self, x: Array, slope: float, with_mask: bool, scale: Array | None = None, shift: Array | None = None
     ) -> tuple[Array, Array]:
@@ -122,6 +140,7 @@ class Primitives:
             (xp.maximum if slope <= 1 else xp.minimum)(z, self.multiply(z, slope) if slope else zero, out=y)
         return out, positive
 
+    @twinned
     def masked(self, x: Array, mask: Array, inside: float = 1, outside: float = 0) -> Array:
         """x times `inside` where the mask is true, and times `outside` elsewhere. A mask may be just (N, C)."""
         if (inside, outside) == (1, 0):
@@ -155,6 +174,7 @@ class Primitives:
         x = padded[window.down.interior, window.across.interior]
         return padded if x.shape == padded.shape else self.copy(x)
 
+    @twinned
     def im2col(self, x: Array, window: Window) -> Array:
         """(H, W, N, C) -> (OH·OW·N, KH·KW·C): a row for each position of the window on each image."""
         if window.is_pointwise:
@@ -174,12 +194,16 @@ class Primitives:
             return self.copy(windows.transpose(3, 4, 5, 0, 1, 2)).reshape(-1, rows).T
         return self.copy(windows).reshape(rows, -1)
 
+    @twinned
     def col2im(self, shares: Array, window: Window) -> Array:
-        """(KH·KW, OH, OW, N, C) -> (H, W, N, C): each pixel collects from every window that covered it."""
+        """(OH, OW, N, KH·KW, C) -> (H, W, N, C): each pixel collects from every window that covered it.
+
+        With 1 in place of KH·KW, all pixels of a window get the same share.
+        """
         if window.is_pointwise:
-            return shares[0]
-        padded = self.full((window.down.padded, window.across.padded, *shares.shape[-2:]), 0)
+            return shares[:, :, :, 0]
+        padded = self.full((window.down.padded, window.across.padded, shares.shape[2], shares.shape[4]), 0)
         for index, tap in enumerate(window.taps()):
             covered = padded[tap]
-            covered += shares[index]
+            covered += shares[:, :, :, index % shares.shape[3]]
         return self.unpad(padded, window)

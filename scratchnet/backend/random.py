@@ -30,3 +30,8 @@ def random_factors(
         z *= np.uint64(multiplier)
     hashes = (z >> np.uint64(32)).astype(np.uint32)
     return hashes[:pixels, None] | np.uint32(1), hashes[pixels:]
+
+
+def bernoulli_limit(probability: float) -> np.uint32:
+    """What 32 random bits do not exceed with this probability."""
+    return np.uint32(probability * (2**32 - 1))

@@ -4,12 +4,11 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from numpy.typing import DTypeLike
 
 from scratchnet.backend.device import Array, Shape
-from scratchnet.backend.primitives import BOOL, Primitives
-from scratchnet.backend.random import random_factors
+from scratchnet.backend.primitives import BOOL, Primitives, twinned
+from scratchnet.backend.random import bernoulli_limit, random_factors
 from scratchnet.backend.workers import Shard
 
 
@@ -48,15 +47,17 @@ class Step(Primitives):
     def sum_across_workers(self, part: Array) -> Array:
         return self.shard.sum(part)
 
+    @twinned
     def uniform(self, seed: int, shape: Shape) -> Array:
         """Numbers from 0 to 1, of shape (..., N, C)."""
         of_pixel, of_channel = self._random_factors(seed, shape)
         return self.copy(of_pixel * of_channel).reshape(shape) * 2.0**-32
 
+    @twinned
     def bernoulli(self, seed: int, shape: Shape, probability: float) -> Array:
         """Booleans of shape (..., N, C), each true with the given probability."""
         of_pixel, of_channel = self._random_factors(seed, shape)
-        out, limit = self.empty((len(of_pixel), len(of_channel)), BOOL), np.uint32(probability * (2**32 - 1))
+        out, limit = self.empty((len(of_pixel), len(of_channel)), BOOL), bernoulli_limit(probability)
         for block in self.device.blocks(len(out), of_channel.nbytes):
             bits = self.xp.multiply(of_pixel[block], of_channel, out=self.empty(out[block].shape, of_channel.dtype))
             self.xp.less_equal(bits, limit, out=out[block])

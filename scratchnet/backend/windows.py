@@ -79,6 +79,10 @@ class Window(NamedTuple):
         return self.down.out, self.across.out
 
     @property
+    def tap_count(self) -> int:
+        return self.down.taps * self.across.taps
+
+    @property
     def is_pointwise(self) -> bool:
         """Whether each pixel is a window."""
         return all(slide.taps == 1 and slide.out == slide.size for slide in self)

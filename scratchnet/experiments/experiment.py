@@ -59,7 +59,7 @@ class Experiment:
         if self.data.generated:
             print(GENERATED_NOTICE)
         print(
-            f"Training {self.recipe.name} on the {self.device.upper()} with {len(images):,} images of "
+            f"Training {self.recipe.name} on the {self.device[:3].upper()} with {len(images):,} images of "
             f"{'×'.join(map(str, images.shape[1:]))} in {len(self.class_names)} classes. Results go to {self.folder}.",
             flush=True,
         )

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from scratchnet.backend import Array, Shape, Step
+from scratchnet.backend import Array, Shape, Step, twinned
 from scratchnet.config import number, one_of, two
 from scratchnet.layers.base import Cache, Grads, Layer
 from scratchnet.utils import seed_or_next
@@ -78,6 +78,7 @@ class RandomAffine(Layer):
         return x * sin + (centre_y + y * cos), x * cos + (centre_x - y * sin)
 
 
+@twinned
 def sample_bilinear(step: Step, x: Array, rows: Array, columns: Array, repeat_edge: bool) -> Array:
     """Read x (H, W, N, C) at the points (rows, columns), each (H, W, N), between the four pixels around each."""
     bordered, corners, down, across = _cells(step, x.shape, rows, columns, repeat_edge)

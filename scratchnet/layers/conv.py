@@ -41,9 +41,8 @@ class Im2colConv(NamedTuple):
         dkernel = step.matmul(patches.T, dz_rows).reshape(kernel.shape) if needs_dkernel else None
         if not needs_dx:
             return None, dkernel
-        taps = kernel.reshape(-1, channels, filters)
-        dpatches = step.matmul(dz_rows, taps.transpose(0, 2, 1))  # (KH·KW, OH·OW·N, C)
-        return step.col2im(dpatches.reshape(-1, *dz.shape[:-1], channels), self.window), dkernel
+        dpatches = step.matmul(dz_rows, kernel.reshape(-1, filters).T)  # (OH·OW·N, KH·KW·C)
+        return step.col2im(dpatches.reshape(*dz.shape[:-1], -1, channels), self.window), dkernel
 
 
 class Conv2D(KernelLayer):

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from scratchnet.backend import Array, Shape, Slide, Step, Window
+from scratchnet.backend import Array, Shape, Slide, Step, Window, twinned
 from scratchnet.config import one_of, pair
 from scratchnet.layers.base import Cache, Grads, Layer
 
@@ -38,6 +38,7 @@ class MaxPooling2D(Pooling2D):
         return max_pool_backward(step, dy, window, wins), {}
 
 
+@twinned
 def max_pool(step: Step, x: Array, window: Window) -> tuple[Array, Cache]:
     """A window's maximum is the maximum of its rows' maxima, so this pools across and then down."""
     padded, y, wins = step.pad(x, window, -math.inf), step.empty((*window.out, *x.shape[2:])), []
@@ -48,6 +49,7 @@ def max_pool(step: Step, x: Array, window: Window) -> tuple[Array, Cache]:
     return y, wins
 
 
+@twinned
 def max_pool_backward(step: Step, dy: Array, window: Window, wins: Cache) -> Array:
     dpadded = step.empty((window.down.padded, window.across.padded, *dy.shape[2:]))
     dpadded[window.down.reach if window.down.stride == window.down.taps else 0 :] = 0
@@ -99,18 +101,19 @@ class AveragePooling2D(Pooling2D):
 
     def forward(self, x: Array, step: Step) -> tuple[Array, Cache]:
         window = self.window(x.shape)
-        counts = _window_sums(step.full((*x.shape[:2], 1, 1), 1), window, step)  # (OH, OW, 1, 1)
-        y = _window_sums(x, window, step)
+        counts = window_sums(step, step.full((*x.shape[:2], 1, 1), 1), window)  # (OH, OW, 1, 1)
+        y = window_sums(step, x, window)
         y /= counts
         return y, (window, counts)
 
     def backward(self, dy: Array, cache: Cache, step: Step) -> tuple[Array, Grads]:
         window, counts = cache
         share = step.multiply(dy, 1 / counts)
-        return step.col2im(step.xp.broadcast_to(share, (math.prod(self.pool_size), *dy.shape)), window), {}
+        return step.col2im(share[:, :, :, None], window), {}
 
 
-def _window_sums(x: Array, window: Window, step: Step) -> Array:
+@twinned
+def window_sums(step: Step, x: Array, window: Window) -> Array:
     padded, total = step.pad(x, window), step.full((*window.out, *x.shape[2:]), 0)
     for tap in window.taps():
         total += padded[tap]

@@ -1,5 +1,7 @@
 """The numbers that change from one training step to the next."""
 
+import math
+
 import numpy as np
 
 from scratchnet.backend import Array, Device
@@ -24,7 +26,11 @@ class Clock:
         ):
             if value != expected:
                 array.fill(value)
-        self._expected = (steps_taken + 1, iteration + 1, learning_rate)
+        self._expected, self._next = (math.nan,) * 3, (steps_taken + 1, iteration + 1, learning_rate)
+
+    def expect_tick(self) -> None:
+        """Call after each step that got to its end."""
+        self._expected = self._next
 
     def tick(self) -> None:
         self.steps_taken += 1

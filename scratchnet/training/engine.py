@@ -2,6 +2,7 @@
 
 import math
 import operator
+import warnings
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ import numpy as np
 
 from scratchnet.backend import Array, Device, get_device
 from scratchnet.backend.cores import claim_cores
+from scratchnet.backend.cuda.graph import Graph
 from scratchnet.backend.replay import Replay, run_and_record
 from scratchnet.backend.workers import Shard, Workers, split
 from scratchnet.layers import Chain, Layer
@@ -22,7 +24,6 @@ from scratchnet.training.examples import Batch, Examples
 from scratchnet.training.plan import plan, scored_chain
 
 THREAD_VALUES = 100_000  # activations that take as long as one more thread holds up the others
-INFERENCE_VALUES = 1 << 22  # in a worker's widest activation, when the batch size is ours to choose
 MOST_PREPARED = 8
 COUNTERS = {"iterations", "_learning_rate", "first_learning_rate", "steps_taken", "stop_training"}  # no job reads these
 
@@ -40,7 +41,7 @@ class Engine:
 
     def __init__(self, model: Layer, device: Device, dtype: np.dtype) -> None:
         self.model, self.device, self.dtype = model, device, dtype
-        self._devices = [get_device("cpu") if device.name == "cpu" else device]
+        self._devices = [get_device(device.name)]  # our own, since each has working memory
         self._clock = Clock(device)
         self._replan()
 
@@ -56,7 +57,7 @@ class Engine:
 
     @property
     def inference_batch_size(self) -> int:
-        rows = min(max(INFERENCE_VALUES // max(self._sizes), 1), 1024)
+        rows = min(max(self.device.inference_values // max(self._sizes), 1), 1024)
         return len(self._devices) * (rows // 16 * 16 or rows)  # whole vector registers
 
     def for_each_shard(self, task: Callable[[Shard], object], rows: int) -> None:
@@ -76,10 +77,11 @@ class Engine:
     def train(self, batch: Batch, loss: Loss, optimizer: Optimizer, steps_taken: int) -> Array:
         """Take one step, and return what `test` would have before it."""
         self._clock.set(steps_taken, optimizer.iterations + 1, optimizer.learning_rate)
-        optimizer.iterations += 1
         scores = self._run(
             lambda own: jobs.Train(*self._scoring(own, loss), optimizer, self._clock), batch, loss, optimizer
         )
+        self._clock.expect_tick()
+        optimizer.iterations += 1
         if self.device.name == "cpu":
             optimizer.flush_subnormals()
         return scores
@@ -95,20 +97,40 @@ class Engine:
             prepared.job.batch.overwrite(batch, self.device)
         else:
             self._watch(helpers)
-            # Other people's code may do things that a recording would miss, such as drawing from np.random.
-            built_in = all(type(each).__module__.startswith("scratchnet.") for each in self._watched)
-            prepared = _Prepared(new_job(batch.own_copy(self.device)), built_in and self.device.name == "cpu")
-        if prepared.replay:
-            prepared.replay(self._workers)
-        elif prepared.replayable and (prepared.runs or isinstance(prepared.job, jobs.Train)):
-            prepared.replay = run_and_record(prepared.job, self._shards(batch.size), self._workers)
-        else:
-            self.for_each_shard(prepared.job.run, batch.size)
+            prepared = _Prepared(new_job(batch.own_copy(self.device)), self._can_replay())
+        try:
+            self._run_prepared(prepared, batch.size)
+        except MemoryError as error:
+            advice = f"Try batch_size={batch.size // 2} (--batch-size {batch.size // 2})."
+            raise MemoryError(
+                f"Out of memory on device {self.device.name} at batch size {batch.size}: {error}\n"
+                + (advice if batch.size > 1 else "Try a smaller model or smaller images.")
+            ) from error
         prepared.runs += 1
         self._prepared[key] = prepared  # as the most recent
         if len(self._prepared) > MOST_PREPARED:
             del self._prepared[next(iter(self._prepared))]
         return prepared.job.out
+
+    def _run_prepared(self, prepared: _Prepared, rows: int) -> None:
+        job, on_cpu = prepared.job, self.device.name == "cpu"
+        if prepared.replay:
+            prepared.replay(self._workers)
+        elif prepared.replayable and on_cpu and (prepared.runs or isinstance(job, jobs.Train)):
+            prepared.replay = run_and_record(job, self._shards(rows), self._workers)
+        elif prepared.replayable and prepared.runs:
+            graph = Graph(self.device.xp, lambda: self.for_each_shard(job.run, rows))
+            prepared.replay = lambda workers: graph.launch()
+            graph.launch()
+        else:
+            self.for_each_shard(job.run, rows)
+
+    def _can_replay(self) -> bool:
+        """Other people's code may do things that a recording would miss, such as drawing from np.random."""
+        foreign = [type(each) for each in self._watched if not type(each).__module__.startswith("scratchnet.")]
+        if foreign and self.device.name == "gpu-graph":
+            warnings.warn(f"{foreign[0].__name__} is not built in, so this model runs uncaptured.", stacklevel=1)
+        return not foreign and self.device.name != "gpu"
 
     def _shards(self, rows: int) -> list[Shard]:
         """Arithmetic divides among n threads but their turns at the interpreter add up, so the best n is a root."""

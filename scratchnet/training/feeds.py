@@ -12,19 +12,23 @@ from scratchnet.training.examples import Batch, Examples
 
 
 class ArrayFeed:
-    """The data moves to the device once, and batches are gathered there."""
+    """The data moves to the device once, and batches are gathered there. If it is too large, they come one by one."""
 
     def __init__(self, examples: Examples, batch_size: int, device: Device, steps: int | None = None) -> None:
-        self._host, self._resident = examples, examples.to(device)
+        fits = device.has_room_for(sum(array.nbytes for array in examples if array is not None))
+        self._host, self._resident = examples, examples.to(device) if fits else None
         self.batch_size, self._device = batch_size, device
         available = -(-len(examples.x) // batch_size)
         self.steps: int | None = min(steps or available, available)
 
     def epoch(self, shuffle: np.random.Generator | None = None) -> Iterator[Batch]:
         rows = len(self._host.x)
-        order = self._device.xp.asarray(np.arange(rows) if shuffle is None else shuffle.permutation(rows))
-        starts = range(0, rows, self.batch_size)[: self.steps]
-        return (Batch(self._resident, order[start : start + self.batch_size]) for start in starts)
+        order = np.arange(rows) if shuffle is None else shuffle.permutation(rows)
+        parts = [slice(start, start + self.batch_size) for start in range(0, rows, self.batch_size)[: self.steps]]
+        if self._resident is None:
+            return (Batch(Batch(self._host, order).take(part)) for part in parts)
+        order = self._device.xp.asarray(order)
+        return (Batch(self._resident, order[part]) for part in parts)
 
     def fingerprint(self) -> str | None:
         digest = hashlib.sha256()

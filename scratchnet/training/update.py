@@ -3,18 +3,36 @@
 from collections.abc import Sequence
 
 from scratchnet.backend import Array, Step
+from scratchnet.backend.cuda import twins
 from scratchnet.layers.base import Weight
-from scratchnet.optimizers import Optimizer, Rates
+from scratchnet.optimizers import SGD, Adam, AdamW, Optimizer, Rates, RMSprop
 
 
 def update_weights(step: Step, shares: Sequence[dict[Weight, Array]], optimizer: Optimizer, rates: Rates) -> None:
-    """Update this worker's part of the weights, in blocks that stay in the cache."""
+    """Update this worker's part of the weights: in blocks that stay in the cache, or on a GPU in one launch."""
     blocks = [(w, block) for w in shares[0] for block in step.device.blocks(w.value.size, 2 * step.dtype.itemsize)]
     blocks.sort(key=lambda item: item[1].start - item[1].stop)  # dealt out by size, so that all get as much
+    rule, tensors = step.device.twins and _kernel_rule(optimizer), []
     for weight, block in blocks[step.shard.rank :: len(shares)]:
-        w = weight.value.reshape(-1)[block]
+        w, slots = weight.value.reshape(-1)[block], optimizer.slots(weight)[:, block]
         first, *others = (share[weight].reshape(-1)[block] for share in shares)
         g = sum(others, first)
         if weight.regularizer:
             g = g + weight.regularizer.gradient(w)
-        optimizer.apply(w, g, list(optimizer.slots(weight)[:, block]), rates, step)
+        if rule:
+            tensors.append((w, g, slots))
+        else:
+            optimizer.apply(w, g, list(slots), rates, step)
+    if isinstance(rule, twins.Rule):
+        twins.update(step, tensors, rule, *rates)
+
+
+def _kernel_rule(optimizer: Optimizer) -> twins.Rule | None:
+    """None for a user's own class, whose formulas the kernel does not know."""
+    if type(optimizer) is SGD:
+        return twins.Rule("SGD", optimizer.momentum, variant=optimizer.nesterov)
+    if type(optimizer) is RMSprop:
+        return twins.Rule("RMSprop", optimizer.momentum, optimizer.rho, optimizer.epsilon)
+    if type(optimizer) is Adam or type(optimizer) is AdamW:
+        return twins.Rule("Adam", optimizer.beta_1, optimizer.beta_2, optimizer.epsilon, optimizer.amsgrad)
+    return None

@@ -12,12 +12,14 @@ from strategies import LAYERS
 import scratchnet as sn
 from scratchnet import layers
 from scratchnet.backend import batch_inside
+from scratchnet.layers.samples import one_of_each
 
 every_layer = pytest.mark.parametrize("kind", LAYERS)
 
 
 def test_no_layer_is_left_out():
     assert {getattr(layers, name).__name__ for name in layers.__all__} - {"Layer", "Input"} == set(LAYERS)
+    assert set(LAYERS) - {type(layer).__name__ for layer in one_of_each()} == {"Activation", "Chain", "Identity"}
 
 
 @every_layer

@@ -1,10 +1,15 @@
 """The CuPy double allows nothing that real CuPy lacks. This needs CuPy installed, but no GPU."""
 
 import inspect
+import re
 
 import cupy
 import pytest
-from cupy_double import FUNCTIONS, METHODS, UFUNCS
+from nvmath import CudaDataType
+from nvmath.bindings import cublas
+from simulated_gpu import card
+from simulated_gpu import cublas as simulated_cublas
+from simulated_gpu.arrays import FUNCTIONS, METHODS, UFUNCS
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
@@ -25,3 +30,26 @@ def test_methods_exist_with_their_keywords(name):
 def test_the_rest_exists():
     assert callable(cupy.add.at)
     assert {"shape", "strides"} <= inspect.signature(cupy.lib.stride_tricks.as_strided).parameters.keys()
+
+
+def test_memory_streams_and_graphs_exist_with_their_methods():
+    for name, simulated in (card.CUDA_NAMESPACE | {"Graph": card.Graph}).items():
+        real = getattr(cupy.cuda, name)
+        if name not in ("Device", "get_current_stream", "using_allocator"):
+            assert all(hasattr(real, method) for method in vars(simulated) if not method.startswith("_"))
+    assert hasattr(cupy.cuda.Device, "compute_capability")
+    assert issubclass(cupy.cuda.memory.OutOfMemoryError, MemoryError)
+
+
+@pytest.mark.parametrize("name", ["create", "set_stream", "set_workspace", "gemm_ex"])
+def test_cublas_functions_take_the_same_arguments_in_the_same_order(name):
+    declared = getattr(cublas, name).__doc__.split("(")[1].split(")")[0]
+    assert re.findall(r"\w+(?=,|$)", declared) == list(inspect.signature(getattr(simulated_cublas, name)).parameters)
+
+
+def test_cublas_constants_have_their_real_values():
+    for kind in ("Operation", "ComputeType", "GemmAlgo"):
+        assert all(
+            getattr(cublas, kind)[name] == value for name, value in vars(getattr(simulated_cublas, kind)).items()
+        )
+    assert simulated_cublas.DTYPES == {CudaDataType.CUDA_R_32F: "float32", CudaDataType.CUDA_R_64F: "float64"}

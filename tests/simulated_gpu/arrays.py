@@ -1,19 +1,22 @@
-"""A stand-in for CuPy that computes with NumPy and refuses what CuPy refuses.
+"""CuPy's arrays and functions.
 
 Only listed functions and keywords exist; tests/peers checks the lists against real CuPy. Arrays do not mix with
-host arrays, results never come back as host scalars, and every transfer is counted.
+host arrays, and results never come back as host scalars.
 """
 
 import operator
-from collections import Counter
-from types import ModuleType, SimpleNamespace
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
+
+from simulated_gpu import card
 
 UFUNCS = """add subtract multiply divide maximum minimum greater less_equal right_shift
     exp log sqrt tanh sin cos floor sign isfinite""".split()  # noqa: SIM905
 FUNCTIONS = {
     "arange": {"dtype"},
+    "ascontiguousarray": {"dtype"},
     "broadcast_to": set(),
     "clip": set(),
     "concatenate": {"out"},
@@ -40,7 +43,8 @@ METHODS = {
     "transpose": set(),
     "view": set(),
 }
-transfers = Counter()  # "to host" is a synchronisation
+IN_PLACE = {"fill", "add.at", "setitem"}
+THROUGH_CUBLAS = {"matmul", "einsum"}
 
 
 class ndarray:
@@ -50,8 +54,10 @@ class ndarray:
         self._values = np.asarray(values)
 
     def __getattr__(self, name):
-        if name in ("shape", "ndim", "size", "dtype", "nbytes", "itemsize", "strides"):
+        if name in ("shape", "ndim", "size", "dtype", "nbytes", "itemsize", "strides", "flags"):
             return getattr(self._values, name)
+        if name == "data":
+            return SimpleNamespace(ptr=self._values.ctypes.data)
         if name == "T":
             return ndarray(self._values.T)
         if name in METHODS:
@@ -65,13 +71,15 @@ class ndarray:
         return len(self._values)
 
     def __iter__(self):
-        return map(ndarray, self._values)
+        return map(self.__getitem__, range(len(self)))
 
     def __getitem__(self, index):
-        return ndarray(self._values[_unwrapped(index)])
+        index = index if isinstance(index, tuple) else (index,)
+        index = index if any(part is ... for part in index) else (*index, ...)  # one item is a view too
+        return _on_device("getitem", operator.getitem)(self, index)
 
     def __setitem__(self, index, value):
-        self._values[_unwrapped(index)] = _unwrapped(value)
+        _on_device("setitem", operator.setitem)(self, index, value)
 
     def __bool__(self):
         return bool(asnumpy(self))
@@ -91,14 +99,25 @@ def _unwrapped(value):
     return type(value)(map(_unwrapped, value)) if type(value) in (tuple, list) else value
 
 
-def _on_device(name, function, keywords=()):
+def _on_device(name, function, keywords=(), in_place=False):
     def call(*args, **kwargs):
         if unknown := kwargs.keys() - keywords:
             raise TypeError(f"{name}() got keywords that the CuPy double does not allow: {unknown}")
         if name in UFUNCS and any(isinstance(arg, list | tuple) for arg in args):
             raise TypeError("Unsupported type <class 'list'>")
-        result = function(*_unwrapped(args), **{key: _unwrapped(value) for key, value in kwargs.items()})
-        return None if result is None else ndarray(result)
+        if name in THROUGH_CUBLAS and card.now.captured is not None:
+            raise NotImplementedError("calling cuBLAS API during stream capture is currently unsupported")
+        work = partial(function, *_unwrapped(args), **{key: _unwrapped(value) for key, value in kwargs.items()})
+        if in_place or name in IN_PLACE or "out" in kwargs:
+            card.launch(work)
+            return args[0] if in_place else kwargs.get("out")
+        with np.errstate(all="ignore"):
+            result = np.asarray(work())
+        if args and isinstance(args[0], ndarray) and (np.may_share_memory(result, args[0]._values) or not result.size):
+            return ndarray(result)  # a view
+        if name != "empty":
+            card.launch((lambda: None) if card.now.captured is None else lambda: np.copyto(result, work()))
+        return ndarray(card.allocated(result))
 
     return call
 
@@ -107,7 +126,7 @@ for _name in ("add", "sub", "mul", "truediv", "matmul", "pow", "xor", "and", "or
     _function = getattr(operator, f"__{_name}__")
     setattr(ndarray, f"__{_name}__", _on_device(_name, _function))
     setattr(ndarray, f"__r{_name}__", _on_device(_name, lambda a, b, f=_function: f(b, a)))
-    setattr(ndarray, f"__i{_name}__", _on_device(_name, getattr(operator, f"__i{_name}__")))
+    setattr(ndarray, f"__i{_name}__", _on_device(_name, getattr(operator, f"__i{_name}__"), in_place=True))
 for _name in ("lt", "le", "gt", "ge", "eq", "ne", "neg", "abs"):
     setattr(ndarray, f"__{_name}__", _on_device(_name, getattr(operator, _name)))
 
@@ -115,12 +134,12 @@ for _name in ("lt", "le", "gt", "ge", "eq", "ne", "neg", "abs"):
 def asarray(values, dtype=None, order=None):
     if isinstance(values, ndarray):
         return ndarray(np.asarray(values._values, dtype))
-    transfers["to device"] += 1
-    return ndarray(np.array(values, dtype, order="C"))
+    card.transfer("to device")
+    return ndarray(card.allocated(np.array(values, dtype, order="C")))
 
 
 def asnumpy(array):
-    transfers["to host"] += 1
+    card.transfer("to host")
     return array._values.copy()
 
 
@@ -129,12 +148,12 @@ def _poisoned(shape, dtype):
     return np.full(shape, np.nan if np.dtype(dtype).kind == "f" else 1, dtype)
 
 
-def module():
-    cupy = ModuleType("cupy")
-    for name, keywords in FUNCTIONS.items():
-        setattr(cupy, name, _on_device(name, _poisoned if name == "empty" else getattr(np, name), keywords))
-    cupy.add.at = _on_device("add.at", np.add.at)
+def namespace():
+    functions = {
+        name: _on_device(name, _poisoned if name == "empty" else getattr(np, name), keywords)
+        for name, keywords in FUNCTIONS.items()
+    }
+    functions["add"].at = _on_device("add.at", np.add.at)
     as_strided = _on_device("as_strided", np.lib.stride_tricks.as_strided, {"shape", "strides"})
-    cupy.lib = SimpleNamespace(stride_tricks=SimpleNamespace(as_strided=as_strided))
-    cupy.ndarray, cupy.asarray, cupy.asnumpy = ndarray, asarray, asnumpy
-    return cupy
+    lib = SimpleNamespace(stride_tricks=SimpleNamespace(as_strided=as_strided))
+    return functions | {"lib": lib, "ndarray": ndarray, "asarray": asarray, "asnumpy": asnumpy}

@@ -8,7 +8,6 @@ import scratchnet as sn
 from scratchnet import layers
 from scratchnet.training.plan import plan
 
-
 FOLLOWERS = [
     *(lambda name=name: layers.Activation(name) for name in ("relu", "tanh", "leaky_relu")),
     lambda: layers.BatchNormalization(gamma_initializer="uniform", beta_initializer="uniform"),

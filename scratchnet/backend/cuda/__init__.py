@@ -1,0 +1,1 @@
+"""What only a GPU needs: CUDA kernels that twin the plain primitives, direct cuBLAS calls, and graph capture."""

@@ -1,0 +1,15 @@
+"""A stand-in for CuPy and cuBLAS that runs the real kernel sources on the CPU, and refuses what they refuse."""
+
+from types import ModuleType, SimpleNamespace
+
+from simulated_gpu import arrays, card, cublas, kernels
+
+counts = card.counts
+
+
+def modules():
+    """To put into sys.modules."""
+    cupy = ModuleType("cupy")
+    vars(cupy).update(arrays.namespace(), RawModule=kernels.RawModule, get_default_memory_pool=card.MemoryPool)
+    cupy.cuda = SimpleNamespace(**card.CUDA_NAMESPACE)
+    return {"cupy": cupy, "nvmath": ModuleType("nvmath"), "nvmath.bindings": SimpleNamespace(cublas=cublas)}
