@@ -20,7 +20,7 @@ def run_settings(run: Run) -> dict[str, Any]:
         "model": describe(run.model),
         "optimizer": [
             type(optimizer).__name__,
-            optimizer.get_config() | {"learning_rate": optimizer.first_learning_rate},
+            optimizer.get_config() | {"learning_rate": describe(optimizer.schedule) or optimizer.first_learning_rate},
         ],
         "loss": describe(run.model.loss),
         "metrics": run.model.metrics,
@@ -63,7 +63,9 @@ def restore_checkpoint(path: Path, run: Run, settings: Mapping[str, Any]) -> Non
             )
         restore_state(run.model, tree)
         run.next_epoch, run.model.stop_training = saved["next_epoch"], saved["stop_training"]
-        optimizer.iterations, optimizer.learning_rate = saved["iterations"], saved["learning_rate"]
+        optimizer.iterations = saved["iterations"]
+        if not optimizer.schedule:
+            optimizer.learning_rate = saved["learning_rate"]
         for weight, slots in zip(run.model.weights, saved["slots"], strict=True):
             optimizer.slots(weight)[...] = weight.device.xp.asarray(slots)
         stateful = [callback for callback in run.callbacks if callback.saved_attributes]

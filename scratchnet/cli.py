@@ -110,6 +110,11 @@ def _add_training_options(parser: argparse.ArgumentParser, recipe: str) -> None:
         "--lr", type=_learning_rate, metavar="X", help="the first learning rate (default: the recipe's)"
     )
     parser.add_argument("--folds", type=at_least(2), metavar="K", help="cross-validate, and keep the K models as one")
+    groups = parser.add_mutually_exclusive_group()
+    groups.add_argument("--group-column", metavar="NAME", help="validate on whole groups, such as writers, named here")
+    groups.add_argument(
+        "--group-size", type=at_least(0), metavar="N", help="the same, for each N rows; 0 for no groups"
+    )
     parser.add_argument("--refit", action="store_true", help="then train the final model on all rows")
     parser.add_argument("--seed", type=at_least(0), default=Settings.seed, metavar="N", help="default: %(default)s")
     parser.add_argument("--out", type=Path, metavar="DIR", help="for the results (default: a new folder under runs/)")

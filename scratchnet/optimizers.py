@@ -3,12 +3,15 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from scratchnet import schedules
 from scratchnet.backend import Array, Step
 from scratchnet.config import Configurable, number, resolve
 from scratchnet.layers.base import Weight
 
 FLUSH_EVERY = 64  # iterations
 NEGLIGIBLE = 1e-30
+
+LearningRate = float | schedules.LearningRateSchedule
 
 
 class Rates(NamedTuple):
@@ -23,21 +26,29 @@ class Optimizer(Configurable):
 
     slot_count = 0
 
-    def __init__(self, learning_rate: float, *, weight_decay: float | None = None) -> None:
+    def __init__(self, learning_rate: LearningRate, *, weight_decay: float | None = None) -> None:
         self.iterations = 0  # updates made
-        self.learning_rate = learning_rate
+        self.schedule = learning_rate if isinstance(learning_rate, schedules.LearningRateSchedule) else None
+        if not isinstance(learning_rate, schedules.LearningRateSchedule):
+            self.learning_rate = learning_rate
         self.weight_decay = None if weight_decay is None else number("weight_decay", weight_decay)
         self._slots: dict[Weight, Array] = {}
 
     @property
     def learning_rate(self) -> float:
-        return self._learning_rate
+        """The next update's."""
+        return self.schedule(self.iterations) if self.schedule else self._learning_rate
 
     @learning_rate.setter
     def learning_rate(self, learning_rate: float) -> None:
+        if self.schedule:
+            raise ValueError("This optimizer follows a schedule, so its learning rate cannot be set, as by a callback.")
         self._learning_rate = number("learning_rate", learning_rate)
         if self.iterations == 0:
             self.first_learning_rate = self._learning_rate
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"learning_rate": self.schedule or self.learning_rate}
 
     def update(self, w: Array, g: Array, slots: Sequence[Array], rate: Array, step: Step) -> None:
         """Change the weights w and their slots in place, given their gradients g. All are flat and equally long."""
@@ -73,7 +84,7 @@ class SGD(Optimizer):
     """w −= learning_rate · g. With momentum, w moves by a velocity that the gradients push."""
 
     def __init__(
-        self, learning_rate: float = 0.01, momentum: float = 0.0, nesterov: bool = False, **kwargs: Any
+        self, learning_rate: LearningRate = 0.01, momentum: float = 0.0, nesterov: bool = False, **kwargs: Any
     ) -> None:
         super().__init__(learning_rate, **kwargs)
         self.momentum = number("momentum", momentum, below=1)
@@ -95,7 +106,12 @@ class RMSprop(Optimizer):
     """Divides each gradient by its own recent size: the root of v, a moving average of g²."""
 
     def __init__(
-        self, learning_rate: float = 1e-3, rho: float = 0.9, momentum: float = 0.0, epsilon: float = 1e-7, **kwargs: Any
+        self,
+        learning_rate: LearningRate = 1e-3,
+        rho: float = 0.9,
+        momentum: float = 0.0,
+        epsilon: float = 1e-7,
+        **kwargs: Any,
     ) -> None:
         super().__init__(learning_rate, **kwargs)
         self.rho = number("rho", rho, below=1)
@@ -119,7 +135,7 @@ class Adam(Optimizer):
 
     def __init__(
         self,
-        learning_rate: float = 1e-3,
+        learning_rate: LearningRate = 1e-3,
         beta_1: float = 0.9,
         beta_2: float = 0.999,
         epsilon: float = 1e-7,
@@ -148,7 +164,7 @@ class Adam(Optimizer):
 class AdamW(Adam):
     """Adam with weight decay, which shrinks the weights directly and not through the gradient."""
 
-    def __init__(self, learning_rate: float = 1e-3, weight_decay: float = 0.004, **kwargs: Any) -> None:
+    def __init__(self, learning_rate: LearningRate = 1e-3, weight_decay: float = 0.004, **kwargs: Any) -> None:
         super().__init__(learning_rate, weight_decay=weight_decay, **kwargs)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from scratchnet.backend import Shape
 from scratchnet.callbacks import Callback, EarlyStopping, ReduceLROnPlateau
@@ -24,8 +25,10 @@ from scratchnet.layers import (
     UnitNormalization,
     ZeroPadding2D,
 )
+from scratchnet.losses import SparseCategoricalCrossentropy
 from scratchnet.models import Sequential
-from scratchnet.optimizers import Adam, Optimizer, RMSprop
+from scratchnet.optimizers import Adam, LearningRate, Optimizer, RMSprop
+from scratchnet.schedules import OneCycle
 
 LONGEST_SIDE = 64  # larger images are shrunk: the first dense layer grows with their area
 NEVER = 1 << 30  # as a patience
@@ -81,7 +84,7 @@ def dense_block(units: int, dropout: float, momentum: float = 0.99) -> list[Laye
 class Recipe:
     body: Callable[[], list[Layer]]  # from pixels in 0..1 to the features that the classifier takes
     smallest_side: int  # that the body takes; smaller images get a border
-    optimizer: Callable[[float], Optimizer]
+    optimizer: Callable[[LearningRate], Optimizer]
     learning_rate: float
     batch_size: int
     epochs: int
@@ -89,15 +92,26 @@ class Recipe:
     monitor: str = "val_accuracy"  # the score whose best epoch is kept
     patience: int = NEVER  # epochs without a better score before training stops
     schedule: Callable[[], Callback] | None = None
+    one_cycle: bool = False  # the learning rate is then the peak, and the last epoch is kept
+    label_smoothing: float = 0.0
+    by_writer: bool = False  # validate on whole writers, where they are known
+    folds: int | None = None
+    views: tuple[dict[str, Any], ...] = ()  # arguments of Affine, for test-time augmentation
 
     @property
     def name(self) -> str:
         return self.body.__name__
 
     def model(
-        self, image_shape: Shape = (28, 28, 1), classes: int = 10, *, brightest: float = 255, device: str = "cpu"
+        self,
+        image_shape: Shape = (28, 28, 1),
+        classes: int = 10,
+        *,
+        brightest: float = 255,
+        device: str = "cpu",
+        rows: int = 60_000,
     ) -> Sequential:
-        """A new, compiled model that takes raw pixels from 0 to `brightest`."""
+        """A new, compiled model that takes raw pixels from 0 to `brightest`. `rows` sets the length of a cycle."""
         stack = [
             Rescaling(1 / brightest),
             *self._resizing(image_shape),
@@ -105,11 +119,15 @@ class Recipe:
             Dense(classes, activation="softmax"),
         ]
         model = Sequential([Input(image_shape), *stack], device=device, name=self.name)
-        model.compile(self.optimizer(self.learning_rate), "sparse_categorical_crossentropy", ["accuracy"])
+        steps = self.epochs * -(-rows // self.batch_size)
+        optimizer = self.optimizer(OneCycle(self.learning_rate, steps) if self.one_cycle else self.learning_rate)
+        model.compile(optimizer, SparseCategoricalCrossentropy(label_smoothing=self.label_smoothing), ["accuracy"])
         return model
 
     def callbacks(self, verbose: int = 1) -> list[Callback]:
         """For a `fit` with validation: the schedule, and keeping the best epoch."""
+        if self.one_cycle:
+            return []
         keep_best = EarlyStopping(self.monitor, patience=self.patience, restore_best_weights=True, verbose=verbose)
         return [self.schedule(), keep_best] if self.schedule else [keep_best]
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from scratchnet import initializers, layers, losses, optimizers, regularizers
+from scratchnet import initializers, layers, losses, optimizers, regularizers, schedules
 from scratchnet.archive import UnusableFileError
 from scratchnet.config import Configurable
 from scratchnet.layers.base import assign
@@ -11,9 +11,10 @@ from scratchnet.layers.base import assign
 if TYPE_CHECKING:
     from scratchnet.models import Sequential
 
+CUSTOM = "custom:"  # marks a user's class, so that a built-in one of the same name never takes its place
 BUILT_IN = {
     cls.__name__: cls
-    for module in (initializers, layers, losses, optimizers, regularizers)
+    for module in (initializers, layers, losses, optimizers, regularizers, schedules)
     for cls in vars(module).values()
     if isinstance(cls, type) and issubclass(cls, Configurable)
 }
@@ -22,7 +23,8 @@ BUILT_IN = {
 def describe(value: Any) -> Any:
     """Replace each layer, loss and the like by its class's name and its constructor's arguments."""
     if isinstance(value, Configurable):
-        return {"class_name": type(value).__name__, "config": describe(value.get_config())}
+        prefix = "" if type(value).__module__.startswith("scratchnet.") else CUSTOM
+        return {"class_name": prefix + type(value).__name__, "config": describe(value.get_config())}
     if isinstance(value, dict):
         return {key: describe(item) for key, item in value.items()}
     return [describe(item) for item in value] if isinstance(value, list | tuple) else value
@@ -36,8 +38,8 @@ def construct(value: Any, custom_objects: Mapping[str, type]) -> Any:
         return value
     if value.keys() != {"class_name", "config"}:
         return {key: construct(item, custom_objects) for key, item in value.items()}
-    name = value["class_name"]
-    cls = custom_objects.get(name) or BUILT_IN.get(name)
+    name = value["class_name"].removeprefix(CUSTOM)
+    cls = custom_objects.get(name) if name == "Sequential" or name != value["class_name"] else BUILT_IN.get(name)
     if cls is None:
         raise UnusableFileError(f"uses {name}, which is not built in. Pass custom_objects={{{name!r}: {name}}}.")
     return cls(**construct(value["config"], custom_objects))

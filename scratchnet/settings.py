@@ -19,6 +19,8 @@ class Settings:
     batch_size: int | None = None
     lr: float | None = None
     folds: int | None = None
+    group_column: str | None = None
+    group_size: int | None = None
     refit: bool = False
     seed: int = 0
     device: str = "cpu"

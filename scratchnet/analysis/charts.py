@@ -26,6 +26,17 @@ def plot_class_counts(labels: ArrayLike) -> Figure:
     return figure
 
 
+def plot_group_accuracy(by_group: pd.DataFrame) -> Figure:
+    """From `group_accuracy`."""
+    figure = new_figure(3.2)
+    axes = figure.subplots()
+    axes.plot(by_group["accuracy"].to_numpy(), "o", color=BLUE)
+    axes.set(title="Accuracy on each held-out writer or group", xlabel="group", ylabel="accuracy")
+    axes.grid(axis="y", alpha=0.3)
+    _name_classes(axes.xaxis, list(by_group.index))
+    return figure
+
+
 def plot_confusion_matrix(labels: ArrayLike, predicted: ArrayLike, title: str = "Confusion matrix") -> Figure:
     matrix, figure = confusion_matrix(labels, predicted), new_figure(5.6, width=7)
     counts, axes = matrix.to_numpy(), figure.subplots()
@@ -48,6 +59,8 @@ def plot_history(history: Mapping[str, Sequence[float]] | pd.DataFrame) -> Figur
     scores = [name for name in table.columns if name == "loss" or (name.endswith("accuracy") and name[:4] != "val_")]
     mean, figure = table.groupby("epoch").mean(), new_figure(3.8)
     dropped = table.groupby("fold")["learning_rate"].diff() < 0 if "learning_rate" in table else table["epoch"] < 0
+    if dropped.mean() > 0.5:
+        dropped &= False  # a smooth schedule, with no moments to mark
     for axes, score in zip(figure.subplots(1, len(scores), squeeze=False)[0], scores, strict=True):
         for column, name, colour in ((score, "training", BLUE), (f"val_{score}", "validation", RED)):
             if column in table:

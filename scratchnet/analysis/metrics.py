@@ -47,6 +47,23 @@ def classification_report(labels: ArrayLike, predicted: ArrayLike) -> pd.DataFra
     return pd.DataFrame(columns | {"support": np.append(support, support[-1])}, index=index)
 
 
+def group_accuracy(labels: ArrayLike, predicted: ArrayLike, groups: ArrayLike) -> pd.DataFrame:
+    """The accuracy and the number of images in each group, such as each writer."""
+    table = pd.DataFrame({"right": np.equal(*comparable(labels, predicted)), "group": np.asarray(groups)})
+    return table.groupby("group").agg(accuracy=("right", "mean"), images=("right", "size"))
+
+
+def accuracy_interval(by_group: pd.DataFrame, level: float = 0.95) -> tuple[float, float]:
+    """From `group_accuracy`: a t interval for the accuracy over all writers, with each group as one observation."""
+    count, share = len(by_group), by_group["images"] / by_group["images"].sum()
+    if count < 2:
+        return 0.0, 1.0
+    mean = (share * by_group["accuracy"]).sum()
+    error = np.sqrt(((share * (by_group["accuracy"] - mean)) ** 2).sum() * count / (count - 1))
+    t = np.quantile(np.abs(np.random.default_rng(0).standard_t(count - 1, 10**6)), level)  # NumPy has no t table
+    return max(0.0, float(mean - t * error)), min(1.0, float(mean + t * error))
+
+
 def likeliest_classes(probabilities: np.ndarray, count: int) -> list[int]:
     """In order, the numbers of the `count` classes that reach the highest probability in any row."""
     return sorted(np.argsort(-probabilities.max(axis=0))[:count].tolist())

@@ -18,6 +18,7 @@ from scratchnet.models import Sequential
 
 BACKGROUND_IMAGES = 100
 EXPLAINED_IMAGES = 4
+MOST_GROUPS = 50
 PCA_WORK = 3e9  # rows² × pixels
 
 
@@ -42,6 +43,7 @@ class Results:
     metrics: dict[str, Any]
     settings: dict[str, Any]
     notice: str | None
+    by_group: pd.DataFrame | None  # from group_accuracy, if whole groups were held out
 
     def headlines(self) -> list[tuple[str, str]]:
         metrics, held_out = self.metrics, "Out-of-fold" if self.settings["folds"] else "Validation"
@@ -52,8 +54,12 @@ class Results:
             "blended_score": "Blended score, (7 × validation + Dig) / 8, with weights fitted to the leaderboard",
         }
         best = f"{metrics['best_epoch_by_mean']} by mean, {metrics['best_epoch_by_moving_average']} by moving average"
+        scores = [(title, f"{metrics[name]:.2%}") for name, title in titles.items() if name in metrics]
+        if self.by_group is not None:
+            title = f"95% interval over {len(self.by_group)} held-out writers or groups"
+            scores.insert(1, (title, "{:.2%} to {:.2%}".format(*metrics["val_accuracy_interval"])))
         return [
-            *((title, f"{metrics[name]:.2%}") for name, title in titles.items() if name in metrics),
+            *scores,
             ("Epoch of best validation accuracy", best),
             ("Training time", f"{metrics['train_seconds']:,.0f} s"),
         ]
@@ -69,13 +75,15 @@ def report_html(results: Results) -> str:
 
 def _scores(results: Results) -> Iterator[str]:
     yield table(results.headlines())
-    yield element(
-        "p",
-        "The validation rows also chose the best epoch, and a random split puts the same writers on both sides, so "
-        "expect less on new handwriting. Training scores include dropout and augmentation, "
-        "so they can be the lower ones.",
-    )
+    if results.by_group is None:
+        yield element("p", "A random split puts the same writers on both sides, so expect less on new handwriting.")
+    else:
+        yield picture(charts.plot_group_accuracy(results.by_group))
+        worst = results.by_group.nsmallest(MOST_GROUPS, "accuracy")
+        rows = [(group, f"{accuracy:.2%}", f"{images:,}") for group, accuracy, images in worst.itertuples()]
+        yield table(rows, ("Group, worst first", "Accuracy", "Images"))
     yield picture(charts.plot_history(results.history))
+    yield element("p", "Training scores include dropout and augmentation, so they can be the lower ones.")
 
 
 def _data(results: Results) -> Iterator[str]:
@@ -106,7 +114,7 @@ def _inside(results: Results) -> Iterator[str]:
     members, names = paths(results.model), np.asarray(results.model.class_names)
     model = Sequential(members[0], device=results.model.device)
     if len(members) > 1:
-        yield element("p", "These figures show the first fold's model.")
+        yield element("p", "These figures show the ensemble's first member.")
     _, first_of_each_class = np.unique(results.validation.labels, return_index=True)
     images = results.validation.images[first_of_each_class[: galleries.COLUMNS]]
     probabilities = model.predict(images, verbose=0)
@@ -128,7 +136,7 @@ def _set_up(results: Results) -> Iterator[str]:
     yield element("pre", summaries[0])
     members = paths(results.model)
     if len(members) > 1:
-        Sequential(members[0], name="each fold", device=results.model.device).summary(print_fn=summaries.append)
+        Sequential(members[0], name="first member", device=results.model.device).summary(print_fn=summaries.append)
         yield element("pre", summaries[1])
 
 

@@ -51,21 +51,28 @@ def find_competition() -> Path | None:
     return None
 
 
-def read_competition(path: StrPath, *, shape: Shape | None = None, label_column: str | None = None) -> Competition:
-    """Read a competition's folder or zip, or any labelled set that `read_images` reads, with the same options."""
+def read_competition(
+    path: StrPath, *, shape: Shape | None = None, label_column: str | None = None, group_column: str | None = None
+) -> Competition:
+    """Read a competition's folder or zip, or any labelled set that `read_images` reads, with the same options.
+
+    `group_column` names a CSV column or .npz array that says who wrote each training image.
+    """
     with unzipped(Path(path).expanduser()) as source:
         train_file = find_part(source, "train") if source.is_dir() else None
-        train = _read_labelled(train_file or source, shape, label_column)
+        train = _read_labelled(train_file or source, shape, label_column, group_column)
+        if group_column and train.groups is None:
+            raise ValueError(f"{train_file or source}: it has no group column called {group_column!r}")
         if train_file is None:
             return Competition(train)
 
         shape = train.images.shape[1:]  # the other sets are refused unless they have it too
         dig_file, test_file = find_part(source, "dig"), find_part(source, "test")
-        dig = _read_labelled(dig_file, shape, label_column) if dig_file else None
+        dig = _read_labelled(dig_file, shape, label_column, group_column) if dig_file else None
         if test_file is None:
             return Competition(train, dig=dig)
 
-        test = _read_test(test_file, shape, label_column)
+        test = _read_test(test_file, shape, label_column, group_column)
         columns, sample_ids = _read_sample_submission(source)
         columns = columns or (("ImageId", "Label") if test.ids is None else ("id", "label"))
         if test.ids is None:
@@ -74,8 +81,8 @@ def read_competition(path: StrPath, *, shape: Shape | None = None, label_column:
         return Competition(train, test, dig, columns)
 
 
-def _read_labelled(source: Source, shape: Shape | None, label_column: str | None) -> ImageSet:
-    found = read_source(source, shape, label_column)
+def _read_labelled(source: Source, shape: Shape | None, label_column: str | None, group_column: str | None) -> ImageSet:
+    found = read_source(source, shape, label_column, group_column=group_column)
     if found.labels is None:
         raise ValueError(
             f"{source}: these images have no labels. A CSV needs a label column, which {LABEL_OPTION} can name; "
@@ -84,14 +91,14 @@ def _read_labelled(source: Source, shape: Shape | None, label_column: str | None
     return found
 
 
-def _read_test(source: Source, shape: Shape, label_column: str | None) -> ImageSet:
+def _read_test(source: Source, shape: Shape, label_column: str | None, group_column: str | None) -> ImageSet:
     """Most test sets have no labels, so `label_column` applies only to one that asks for it."""
     try:
-        return read_source(source, shape, None)
+        return read_source(source, shape, None, group_column=group_column)
     except ValueError as error:
         if label_column is None or LABEL_OPTION not in str(error):
             raise
-    return read_source(source, shape, label_column)
+    return read_source(source, shape, label_column, group_column=group_column)
 
 
 def _read_sample_submission(folder: Source) -> tuple[tuple[str, str] | None, np.ndarray]:

@@ -26,16 +26,21 @@ class Columns:
     shape: Shape = ()
     label: int | None = None
     id: int | None = None
+    group: int | None = None
     indexes: list[int] = field(default_factory=list)
     unused: list[int] = field(default_factory=list)  # remarks and the like
 
 
-def find_columns(table: CsvTable, shape: Shape | None, label_column: str | None) -> Columns:
+def find_columns(table: CsvTable, shape: Shape | None, label_column: str | None, group_column: str | None) -> Columns:
     """Go by `label_column`, then by the header, and only then by the values."""
     columns = Columns(pixels=list(range(table.width)))
     if label_column not in (None, "none"):
         columns.label = _chosen_label(table, str(label_column))
         columns.pixels.remove(columns.label)
+    names = [name.lower() for name in table.header or []]
+    if group_column and group_column.lower() in names and names.index(group_column.lower()) != columns.label:
+        columns.group = names.index(group_column.lower())
+        columns.pixels.remove(columns.group)
     if table.header:
         _read_header(table, table.header, columns, label_is_settled=label_column is not None)
         shape = shape or _shape_in_names([table.header[column] for column in columns.pixels])

@@ -12,3 +12,4 @@ class ImageSet:
     images: np.ndarray  # (N, H, W, C)
     labels: np.ndarray | None = None  # (N,), integers or words
     ids: np.ndarray | None = None  # (N,)
+    groups: np.ndarray | None = None  # (N,), such as each image's writer, if a group column was named

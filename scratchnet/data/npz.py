@@ -14,7 +14,7 @@ IMAGE_NAMES = ("images", "x", "x_train", "train_images", "x_test", "test_images"
 LABEL_NAMES = ("labels", "y", "y_train", "train_labels", "y_test", "test_labels", "target", "arr_1")  # in step
 
 
-def read_npz(stream: IO[bytes], shape: Shape | None, label_column: str | None) -> ImageSet:
+def read_npz(stream: IO[bytes], shape: Shape | None, label_column: str | None, group_column: str | None) -> ImageSet:
     with zipfile.ZipFile(stream) as archive:
         check_archive(archive)
         members = {name.lower().removesuffix(".npy"): name for name in archive.namelist()}
@@ -31,12 +31,14 @@ def read_npz(stream: IO[bytes], shape: Shape | None, label_column: str | None) -
             raise ValueError(f"expected an array called one of {IMAGE_NAMES}, but found {list(members)}")
         images = as_images(load(image_name), shape)
 
-        labels = ids = None
+        labels = ids = groups = None
+        if group_column and (group_name := group_column.lower()) in members:
+            groups = as_ids(one_per_image(load(group_name), len(images), "group"), lambda row: f"group {row + 1}")
         if label_name := _label_name(list(members), image_name, label_column):
             labels = as_labels(one_per_image(load(label_name), len(images), "label"), lambda row: f"label {row + 1}")
         if id_name := next((name for name in ("ids", "id") if name in members), None):
             ids = as_ids(one_per_image(load(id_name), len(images), "id"), lambda row: f"id {row + 1}")
-    return ImageSet(images, labels, ids)
+    return ImageSet(images, labels, ids, groups)
 
 
 def _label_name(names: list[str], image_name: str, label_column: str | None) -> str | None:

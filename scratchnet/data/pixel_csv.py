@@ -18,9 +18,11 @@ from scratchnet.data.values import Place, Shape, as_ids, as_labels, as_numbers, 
 CELLS_PER_CHUNK = 250_000  # pandas needs some 40 bytes for a cell that ends up as one
 
 
-def read_pixel_csv(stream: IO[bytes], shape: Shape | None, label_column: str | None) -> ImageSet:
+def read_pixel_csv(
+    stream: IO[bytes], shape: Shape | None, label_column: str | None, group_column: str | None
+) -> ImageSet:
     table = CsvTable(stream)
-    columns = find_columns(table, shape, label_column)
+    columns = find_columns(table, shape, label_column, group_column)
     pixels, text = _read_cells(table, columns.pixels)
 
     if columns.unused:
@@ -35,6 +37,7 @@ def read_pixel_csv(stream: IO[bytes], shape: Shape | None, label_column: str | N
         pixels.reshape(-1, *columns.shape),
         labels=None if columns.label is None else convert(table, text, columns.label, as_labels),
         ids=None if id_column is None else convert(table, text, id_column, as_ids),
+        groups=None if columns.group is None else convert(table, text, columns.group, as_ids),
     )
 
 

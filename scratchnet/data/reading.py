@@ -30,29 +30,39 @@ def read_images(path: StrPath, *, shape: Shape | None = None, label_column: str 
 
 
 def read_source(
-    source: Source, shape: Shape | None, label_column: str | None, decode: Decode | None = None
+    source: Source,
+    shape: Shape | None,
+    label_column: str | None,
+    decode: Decode | None = None,
+    group_column: str | None = None,
 ) -> ImageSet:
     if shape is not None:
         if np.shape(shape) not in ((2,), (3,)) or not all(isinstance(n, int | np.integer) and n > 0 for n in shape):
             raise ValueError(f"{SHAPE_OPTION} must be (height, width) or (height, width, channels), not {shape!r}")
         shape = tuple(map(int, shape))
     with unzipped(source) as content:
-        found = (_read_folder if content.is_dir() else _read_file)(content, shape, label_column, decode)
+        found = (_read_folder if content.is_dir() else _read_file)(content, shape, label_column, decode, group_column)
     return replace(found, labels=None) if label_column == "none" else found
 
 
-def _read_file(file: Source, shape: Shape | None, label_column: str | None, decode: Decode | None) -> ImageSet:
+def _read_file(
+    file: Source, shape: Shape | None, label_column: str | None, decode: Decode | None, group_column: str | None
+) -> ImageSet:
     if is_picture(file):
         return read_digit_pictures([file], shape, decode)
     if IDX_NAME.search(file.name) and not _TABLE_NAME.search(file.name):
         return read_idx_images(file, shape)
     with open_bytes(file) as stream:
-        return (read_npz if file.suffix.lower() == ".npz" else read_pixel_csv)(stream, shape, label_column)
+        return (read_npz if file.suffix.lower() == ".npz" else read_pixel_csv)(
+            stream, shape, label_column, group_column
+        )
 
 
-def _read_folder(folder: Source, shape: Shape | None, label_column: str | None, decode: Decode | None) -> ImageSet:
+def _read_folder(
+    folder: Source, shape: Shape | None, label_column: str | None, decode: Decode | None, group_column: str | None
+) -> ImageSet:
     if train := find_part(folder, "train"):
-        return read_source(train, shape, label_column, decode)
+        return read_source(train, shape, label_column, decode, group_column)
     pictures, subfolders = pictures_in(folder), [entry for entry in entries(folder) if entry.is_dir()]
     if pictures and subfolders:
         raise ValueError(f"{folder}: it holds both pictures and folders; put {pictures[0].name} in its class's folder")
@@ -64,7 +74,7 @@ def _read_folder(folder: Source, shape: Shape | None, label_column: str | None, 
     if len(files) != 1:
         names = [entry.name for entry in entries(folder)[:10]]
         raise ValueError(f"{folder}: expected train.csv, pictures or a folder for each class, but found {names}")
-    return read_source(files[0], shape, label_column, decode)
+    return read_source(files[0], shape, label_column, decode, group_column)
 
 
 def find_part(folder: Source, part: str) -> Source | None:

@@ -18,7 +18,11 @@ GENERATED_NOTICE = (
 def given_data(settings: Settings) -> Competition | None:
     """The data that --data or --download names, if either does."""
     path = download_kannada() if settings.download else settings.data
-    return None if path is None else read_competition(path, shape=settings.shape, label_column=settings.label_column)
+    if path is None:
+        return None
+    return read_competition(
+        path, shape=settings.shape, label_column=settings.label_column, group_column=settings.group_column
+    )
 
 
 def kannada_data(settings: Settings) -> Competition:

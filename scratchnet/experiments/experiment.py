@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from scratchnet import recipes
-from scratchnet.analysis.metrics import best_epochs, epoch_table
+from scratchnet.analysis.metrics import accuracy_interval, best_epochs, epoch_table, group_accuracy
 from scratchnet.analysis.report import Results, Scored, report_html
 from scratchnet.backend import get_device
 from scratchnet.callbacks import BackupAndRestore, Callback, LearningRateScheduler
@@ -18,13 +18,13 @@ from scratchnet.config import number, whole_number
 from scratchnet.data import Competition, write_submission, write_table
 from scratchnet.experiments.datasets import GENERATED_NOTICE
 from scratchnet.experiments.run_folder import claimed_folder, write_json
+from scratchnet.experiments.validation import choose_validation
 from scratchnet.files import atomic_write
-from scratchnet.layers import Ensemble, Input
+from scratchnet.layers import Affine, Ensemble, Input, Layer, TestTimeAugmentation
 from scratchnet.models import Sequential
 from scratchnet.pixels import check_pixels, pixel_style
 from scratchnet.settings import Settings
 from scratchnet.training.loop import Logs
-from scratchnet.training.splits import stratified_folds, stratified_split
 from scratchnet.utils import set_random_seed
 
 GENERATED_EPOCHS = 5
@@ -44,10 +44,8 @@ class Experiment:
         for name, other in (("The test set", data.test), ("Dig-MNIST", data.dig)):
             if other:
                 check_pixels(other.images, self.style, name)
-        if settings.folds is None:
-            self.splits = [stratified_split(self.classes, self.recipe.validation_split, settings.seed)]
-        else:
-            self.splits = stratified_folds(self.classes, settings.folds, settings.seed)
+        self.validation = choose_validation(settings, self.recipe, data.train)
+        self.splits = self.validation.splits
         self.train_seconds = 0.0
 
     def __enter__(self) -> "Experiment":
@@ -60,7 +58,8 @@ class Experiment:
             print(GENERATED_NOTICE)
         print(
             f"Training {self.recipe.name} on the {self.device[:3].upper()} with {len(images):,} images of "
-            f"{'×'.join(map(str, images.shape[1:]))} in {len(self.class_names)} classes. Results go to {self.folder}.",
+            f"{'×'.join(map(str, images.shape[1:]))} in {len(self.class_names)} classes. Results go to {self.folder}.\n"
+            f"Validating on {self.validation.description}.",
             flush=True,
         )
         return self
@@ -79,20 +78,19 @@ class Experiment:
             if len(self.splits) > 1:
                 print(f"Fold {fold} of {len(self.splits)}")
             model = self._fit(f"fold-{fold}", fold, training, self.recipe.epochs, self.recipe.callbacks(), validation)
-            members.append(model)
             histories.append(
                 pd.DataFrame({"fold": fold, "epoch": np.add(model.history.epoch, 1)} | model.history.history)
             )
+            members.append(model := self._with_views(model))
             predictions.append(model.predict(images[validation], verbose=0))
         self.history = pd.concat(histories, ignore_index=True)
         self.validation_rows = np.concatenate([validation for _, validation in self.splits])
         self.validation_probabilities = np.concatenate(predictions)[np.argsort(self.validation_rows)]
         self.validation_rows.sort()
         if self.settings.refit:
-            model = self._refit()
+            model = self._with_views(self._refit())
         elif len(members) > 1:
-            model = Sequential([Input(images.shape[1:]), Ensemble(members)], device=self.device, name=self.recipe.name)
-            model.compile(self.recipe.optimizer(self.recipe.learning_rate), members[0].loss, members[0].metrics)
+            model = self._joined(Ensemble(members), model)
         model.class_names, model.pixel_style = self.class_names.tolist(), self.style
         model.metadata["submission_columns"] = list(self.data.submission_columns)
         return model
@@ -127,7 +125,9 @@ class Experiment:
         images, stopwatch = self.data.train.images, _Stopwatch()
         set_random_seed(self.settings.seed << 16 | index)
         brightest = max(abs(float(images.max())), abs(float(images.min()))) or 1
-        model = self.recipe.model(images.shape[1:], len(self.class_names), brightest=brightest, device=self.device)
+        model = self.recipe.model(
+            images.shape[1:], len(self.class_names), brightest=brightest, device=self.device, rows=len(training)
+        )
         backup = BackupAndRestore(self.folder / "checkpoints" / name, delete_checkpoint=False)
         model.fit(
             images[training],
@@ -135,18 +135,29 @@ class Experiment:
             batch_size=self.recipe.batch_size,
             epochs=epochs,
             validation_data=None if validation is None else (images[validation], self.classes[validation]),
-            callbacks=[stopwatch, *callbacks, backup],
+            callbacks=[*callbacks, stopwatch, backup],
         )
         self.train_seconds += stopwatch.seconds
         return model
+
+    def _joined(self, layer: Layer, like: Sequential) -> Sequential:
+        model = Sequential([Input(like.input_shape or ()), layer], device=self.device, name=self.recipe.name)
+        model.compile(self.recipe.optimizer(self.recipe.learning_rate), like.loss, like.metrics)
+        return model
+
+    def _with_views(self, model: Sequential) -> Sequential:
+        views = [Affine(**view) for view in self.recipe.views]
+        return self._joined(TestTimeAugmentation(model, views), model) if views else model
 
     def _refit(self) -> Sequential:
         """With no rows left to validate on, follow the learning rates and the best epoch that validation found."""
         table = epoch_table(self.history)
         epochs = best_epochs(table)["best_epoch_by_moving_average"]
+        callbacks: list[Callback] = [LearningRateScheduler(lambda epoch, _: table["learning_rate"][epoch])]
+        if self.recipe.one_cycle:
+            epochs, callbacks = self.recipe.epochs, []
         print(f"Refitting on all rows for {epochs} epochs")
-        schedule = LearningRateScheduler(lambda epoch, _: table["learning_rate"][epoch])
-        return self._fit("refit", 0, np.arange(len(self.classes)), epochs, [schedule])
+        return self._fit("refit", 0, np.arange(len(self.classes)), epochs, callbacks)
 
     def _results(self, model: Sequential) -> Results:
         train, rows = self.data.train, self.validation_rows
@@ -158,6 +169,10 @@ class Experiment:
             if part and part.labels is not None
         }
         metrics: dict[str, Any] = {"val_accuracy": validation.accuracy}
+        by_group = None
+        if self.validation.groups is not None:
+            by_group = group_accuracy(validation.labels, predicted, self.validation.groups[rows])
+            metrics["val_accuracy_interval"] = accuracy_interval(by_group)
         metrics |= {f"{name}_accuracy": scored.accuracy for name, scored in others.items()}
         if "dig" in others:
             metrics["blended_score"] = (7 * validation.accuracy + others["dig"].accuracy) / 8
@@ -166,10 +181,14 @@ class Experiment:
         source = "generated digits" if self.data.generated else str(self.settings.data or "Kannada-MNIST")
         settings = self._identity() | {"device": self.device, "data": source}
         notice = GENERATED_NOTICE if self.data.generated else None
-        return Results(model, self.data, self.history, validation, others.get("dig"), metrics, settings, notice)
+        return Results(
+            model, self.data, self.history, validation, others.get("dig"), metrics, settings, notice, by_group
+        )
 
     def _validation_table(self, validation: Scored) -> pd.DataFrame:
         table = {"row": self.validation_rows, "label": validation.labels, "predicted": validation.predicted}
+        if self.validation.groups is not None:
+            table["group"] = self.validation.groups[self.validation_rows]
         probabilities = zip(self.class_names, self.validation_probabilities.T, strict=True)
         return pd.DataFrame(table | {f"p({name})": column for name, column in probabilities})
 
@@ -182,7 +201,8 @@ class Experiment:
             "epochs": self.recipe.epochs,
             "batch_size": self.recipe.batch_size,
             "lr": self.recipe.learning_rate,
-            "folds": self.settings.folds,
+            "folds": self.recipe.folds,
+            "validation": self.validation.description,
             "refit": self.settings.refit,
             "seed": self.settings.seed,
             "data": digest.hexdigest()[:16],
@@ -199,6 +219,7 @@ def _chosen_recipe(settings: Settings, data: Competition) -> recipes.Recipe:
         if settings.batch_size is None
         else whole_number("batch_size", settings.batch_size),
         learning_rate=recipe.learning_rate if settings.lr is None else number("lr", settings.lr),
+        folds=recipe.folds if settings.folds is None else settings.folds,
     )
 
 
@@ -209,8 +230,8 @@ class _Stopwatch(Callback):
     seconds = 0.0
 
     def on_epoch_begin(self, epoch: int, logs: Logs) -> None:
-        self._start = time.perf_counter()
+        self._start, self._learning_rate = time.perf_counter(), self.model.optimizer.learning_rate
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         self.seconds += time.perf_counter() - self._start
-        logs["learning_rate"] = self.model.optimizer.learning_rate
+        logs["learning_rate"] = self._learning_rate

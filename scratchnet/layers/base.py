@@ -128,6 +128,8 @@ class Layer(Configurable):
             except ValueError as error:
                 raise ValueError(f"{self.name}: {error}") from error
             self.input_shape = input_shape
+            if not self.trainable:
+                self.trainable = False  # now for the layers inside it too
         return self.output_shape
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:

@@ -5,6 +5,7 @@ from typing import Any
 
 from scratchnet.backend import Array, Shape, Step
 from scratchnet.layers.base import Cache, Grads, Layer
+from scratchnet.layers.chain import Chain
 
 
 class Ensemble(Layer):
@@ -28,3 +29,14 @@ class Ensemble(Layer):
         """x feeds every member, so their gradients add."""
         share = dy / len(caches)
         return sum(m.backpropagate(share, cache, step) for m, cache in zip(self.members, caches, strict=True)), {}
+
+
+class TestTimeAugmentation(Ensemble):
+    """The mean of one `body`'s outputs for the image itself and for `views` of it, such as `Affine(zoom=0.1)`."""
+
+    def __init__(self, body: Layer, views: Iterable[Layer], **kwargs: Any) -> None:
+        self.body, self.views = body, list(views)
+        super().__init__([body, *(Chain([view, body]) for view in self.views)], **kwargs)
+
+    def get_config(self) -> dict[str, Any]:
+        return {name: value for name, value in super().get_config().items() if name != "members"}

@@ -17,8 +17,10 @@ from scratchnet.layers import (
     LeakyReLU,
     MaxPooling2D,
     ReLU,
+    Residual,
     Sigmoid,
     Softmax,
+    TestTimeAugmentation,
 )
 from scratchnet.layers.base import Cache, Grads
 from scratchnet.layers.fused import FusedNorm, PooledConv
@@ -45,8 +47,12 @@ def plan(model: Layer) -> Chain:
             last.conv = _changed(last.conv, activation=_function(layer))
         elif rectifies and (linear or (type(last) is FusedNorm and type(last.activation) is Identity)):
             planned[-1] = _changed(planned[-1], activation=_function(layer))
+        elif type(layer) is Residual:
+            planned.append(Residual(plan(layer.body), plan(layer.shortcut)))
+        elif type(layer) is Ensemble or type(layer) is TestTimeAugmentation:
+            planned.append(Ensemble(map(plan, layer.members)))
         else:
-            planned.append(Ensemble(map(plan, layer.members)) if type(layer) is Ensemble else layer)
+            planned.append(layer)
     return Chain(planned)
 
 

@@ -11,7 +11,7 @@ from scratchnet import losses, optimizers
 from scratchnet.backend import Step, Window, get_device
 from scratchnet.backend.cuda import launch, twins
 from scratchnet.backend.workers import Shard
-from scratchnet.layers import augmentation, pooling
+from scratchnet.layers import pooling, resampling
 
 sizes = st.integers
 batches = st.tuples(sizes(1, 5), sizes(1, 6), sizes(1, 9), sizes(1, 70)) | st.tuples(sizes(1, 300), sizes(1, 40))
@@ -75,7 +75,7 @@ CASES = {
     "uniform": case(Step.uniform, lambda *drawn: drawn, sizes(0, 2**53), batches),
     "bernoulli": case(Step.bernoulli, lambda *drawn: drawn, sizes(0, 2**53), batches, st.floats(0, 1)),
     "sample_bilinear": case(
-        augmentation.sample_bilinear, lambda w, edge: (w[0], *points(w[0].shape), edge), windowed(), st.booleans()
+        resampling.sample_bilinear, lambda w, edge: (w[0], *points(w[0].shape), edge), windowed(), st.booleans()
     ),
     "softmax_cross_entropy": case(
         losses.softmax_cross_entropy,
