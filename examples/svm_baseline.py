@@ -10,12 +10,11 @@ from pathlib import Path
 import numpy as np
 
 import scratchnet as sn
+from scratchnet.extras import needs_extra
 from scratchnet.training.splits import stratified_split
 
-try:
+with sn.cli.plain_errors(), needs_extra("sklearn"):
     from sklearn.svm import SVC
-except ModuleNotFoundError:
-    raise SystemExit('This example needs scikit-learn. In the checkout, run: pip install ".[sklearn]"') from None
 
 
 def fit_and_score(name: str, train: sn.data.ImageSet, validation: sn.data.ImageSet, out: Path) -> float:

@@ -13,7 +13,7 @@ def main() -> None:
 
     with sn.experiments.Experiment(settings, data) as experiment:
         model = experiment.train()  # an sn.Sequential that takes raw pixels; every epoch is checkpointed
-        model.save(experiment.folder / "model.npz")
+        experiment.write_model(model)
         experiment.write_submission(model)
         experiment.write_report(model)  # prints the validation and Dig-MNIST accuracy
 

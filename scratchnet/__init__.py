@@ -10,7 +10,7 @@ from scratchnet.layers import Input
 from scratchnet.models import Sequential, load_model
 
 if TYPE_CHECKING:
-    from scratchnet import analysis, cli, commands, data, experiments
+    from scratchnet import analysis, cli, commands, data, experiments, mpi
 
 __all__ = [
     "Input",
@@ -27,6 +27,7 @@ __all__ = [
     "load_model",
     "losses",
     "models",
+    "mpi",
     "optimizers",
     "recipes",
     "regularizers",

@@ -1,14 +1,15 @@
 """The file format: a tree of JSON values and arrays, as one .npz. Nothing in it is pickled, so reading runs nothing."""
 
+import io
 import json
 import math
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -20,7 +21,9 @@ MANIFEST = "scratchnet.json"
 ARRAY_KEY = "$array"
 
 
-def write_archive(path: StrPath, tree: dict[str, Any]) -> None:
+def write_archive(
+    path: StrPath, tree: dict[str, Any], writing: Callable[[Path], AbstractContextManager[BinaryIO]] = atomic_write
+) -> None:
     arrays: dict[str, Any] = {}
 
     def set_aside(value: object) -> object:
@@ -36,14 +39,14 @@ def write_archive(path: StrPath, tree: dict[str, Any]) -> None:
     if len(manifest) + sum(array.nbytes for array in arrays.values()) > MAX_BYTES:
         raise ValueError(f"Cannot save {path}: it would pass the limit of {MAX_BYTES >> 30} GiB.")
     arrays[MANIFEST] = np.frombuffer(manifest, np.uint8)
-    with atomic_write(path) as file:
+    with writing(Path(path)) as file:
         np.savez(file, **arrays)
 
 
 @contextmanager
-def read_archive(path: StrPath) -> Iterator[dict[str, Any]]:
+def read_archive(path: StrPath, content: bytes | None = None) -> Iterator[dict[str, Any]]:
     """Yield the tree. If using it shows that parts are missing or malformed, that too is reported as damage."""
-    with Path(path).open("rb") as file:
+    with Path(path).open("rb") if content is None else io.BytesIO(content) as file:
         try:
             with zipfile.ZipFile(file) as archive:
                 tree = _read_tree(archive)

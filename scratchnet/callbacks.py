@@ -5,9 +5,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from scratchnet.archive import write_archive
 from scratchnet.checkpoints import restore_checkpoint, run_settings, save_checkpoint
 from scratchnet.config import Configurable, number, one_of, whole_number
 from scratchnet.files import StrPath
+from scratchnet.saving import model_tree
 from scratchnet.training.loop import Logs, Run
 
 if TYPE_CHECKING:
@@ -112,7 +114,7 @@ class _Monitor(Callback, Configurable):
         return better
 
     def say(self, message: str) -> None:
-        if self.verbose:
+        if self.verbose and self.run.engine.cluster.rank == 0:
             print(message, flush=True)
 
 
@@ -227,8 +229,7 @@ class ModelCheckpoint(_Monitor):
             path = Path(self.filepath.format(epoch=epoch + 1, **logs))
         except KeyError as error:
             raise ValueError(f"{self.filepath} names {error}, but there are only epoch, {', '.join(logs)}.") from None
-        path.parent.mkdir(parents=True, exist_ok=True)
-        self.model.save(path)
+        write_archive(path, model_tree(self.model), self.run.engine.cluster.writing)
         self.say(f"Saved {path}.")
 
 
@@ -242,14 +243,14 @@ class BackupAndRestore(Callback):
         self.delete_checkpoint = bool(delete_checkpoint)
 
     def on_train_begin(self, logs: Logs) -> None:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
+        if self.run.engine.cluster.writes_files:
+            self.path.parent.mkdir(parents=True, exist_ok=True)  # to fail now and not after an epoch
         self.settings = run_settings(self.run)
-        if self.path.exists():
-            restore_checkpoint(self.path, self.run, self.settings)
+        restore_checkpoint(self.path, self.run, self.settings)
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         save_checkpoint(self.path, self.run, self.settings)
 
     def on_train_end(self, logs: Logs) -> None:
-        if self.delete_checkpoint:
+        if self.delete_checkpoint and self.run.engine.cluster.writes_files:
             self.path.unlink(missing_ok=True)

@@ -51,11 +51,14 @@ def save_checkpoint(path: Path, run: Run, settings: Mapping[str, Any]) -> None:
         "slots": [weight.device.to_host(optimizer.slots(weight)) for weight in run.model.weights],
         "callbacks": [attributes_of(callback) for callback in run.callbacks if callback.saved_attributes],
     }
-    write_archive(path, {**model_tree(run.model), "training": training})
+    write_archive(path, {**model_tree(run.model), "training": training}, run.engine.cluster.writing)
 
 
 def restore_checkpoint(path: Path, run: Run, settings: Mapping[str, Any]) -> None:
-    with read_archive(path) as tree:
+    """If there is one."""
+    if (content := run.engine.cluster.read(path)) is None:
+        return
+    with read_archive(path, content) as tree:
         saved, optimizer = tree["training"], run.model.optimizer
         if changed := [name for name, value in settings.items() if saved["settings"][name] != value]:
             raise UnusableFileError(

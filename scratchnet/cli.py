@@ -11,9 +11,11 @@ from pathlib import Path
 
 from scratchnet.backend import GpuUnavailableError, Shape, get_device
 from scratchnet.backend.selection import DEVICE_NAMES
+from scratchnet.extras import MissingExtraError
 from scratchnet.recipes import RECIPES
 from scratchnet.settings import Settings
 
+USER_ERRORS = (ValueError, OSError, FloatingPointError, MemoryError, GpuUnavailableError, MissingExtraError)
 INPUT_HELP = "a pixel CSV, IDX file, .npz, PNG, JPEG or folder of pictures"
 
 
@@ -46,7 +48,7 @@ def plain_errors() -> Iterator[None]:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
             yield
-    except (ValueError, OSError, FloatingPointError, MemoryError, GpuUnavailableError, KeyboardInterrupt) as error:
+    except (*USER_ERRORS, KeyboardInterrupt) as error:
         interrupted = isinstance(error, KeyboardInterrupt)
         headline = "Interrupted." if interrupted else f"error: {str(error) or type(error).__name__}"
         print(headline, *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
@@ -88,6 +90,10 @@ def _parser() -> argparse.ArgumentParser:
         metavar="FILE",
         help="SHAP's reference images (default: INPUT, or blank if it is small)",
     )
+
+    export = command("export", "Write a model as ONNX, with its preprocessing.")
+    export.add_argument("model", type=Path, metavar="MODEL", help="a model.npz")
+    export.add_argument("--out", type=Path, required=True, metavar="FILE", help="such as model.onnx")
 
     gradcheck = command("gradcheck", "Check hand-derived gradients against finite differences.")
     gradcheck.add_argument(

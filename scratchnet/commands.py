@@ -27,7 +27,7 @@ FEWEST_BACKGROUND_IMAGES = 20
 def train(settings: Settings) -> None:
     with Experiment(settings, kannada_data(settings)) as experiment:
         model = experiment.train()
-        model.save(experiment.folder / "model.npz")
+        experiment.write_model(model)
         experiment.write_submission(model)
         experiment.write_report(model)
 
@@ -86,6 +86,12 @@ def explain(options: Namespace) -> None:
     print(f"Wrote {options.out}.")
 
 
+def export(options: Namespace) -> None:
+    _check_out(options)
+    load_model(options.model).export(options.out)
+    print(f"Wrote {options.out}.")
+
+
 def gradcheck(options: Namespace) -> None:
     set_random_seed(0)
     if options.model and options.recipe:
@@ -122,6 +128,6 @@ def _check_out(options: Namespace) -> None:
         return
     if not options.out.parent.is_dir() or options.out.is_dir():
         raise ValueError(f"--out must name a file in an existing folder; got {options.out}.")
-    sources = [options.model, *options.inputs, getattr(options, "background", None)]
+    sources = [options.model, *getattr(options, "inputs", ()), getattr(options, "background", None)]
     if options.out.exists() and any(source and source.exists() and options.out.samefile(source) for source in sources):
         raise ValueError(f"--out would overwrite the input {options.out}.")

@@ -11,13 +11,14 @@ from numpy.typing import ArrayLike, DTypeLike
 from scratchnet import losses, optimizers
 from scratchnet.archive import read_archive, write_archive
 from scratchnet.backend import Shape, get_device
+from scratchnet.backend.cluster import ALONE, Cluster
 from scratchnet.callbacks import Callback, History
 from scratchnet.config import one_of, whole_number
-from scratchnet.files import StrPath
+from scratchnet.files import StrPath, atomic_write
 from scratchnet.layers import Chain, Input, Layer
 from scratchnet.layers.base import checked_shape
 from scratchnet.pixels import PixelStyle, pixel_style
-from scratchnet.saving import construct, model_tree, restore_state
+from scratchnet.saving import construct, layer_state, model_tree, restore_state
 from scratchnet.tables import text_table
 from scratchnet.training.engine import Engine
 from scratchnet.training.examples import Batch, Examples, check_scoring, checked_examples, checked_inputs, classes_of
@@ -118,10 +119,12 @@ class Sequential(Chain):
         initial_epoch: int = 0,
         steps_per_epoch: int | None = None,
         validation_steps: int | None = None,
+        cluster: Cluster = ALONE,
     ) -> History:
         """Train on arrays, in batches of 32 by default, or on an iterable of (x, y) batches.
 
         `validation_split` holds out the same stratified sample at every call. `validation_data` is (x, y) or batches.
+        With a `cluster` from `sn.mpi.world()`, its processes share out each batch. All must pass the same data.
         """
         if validation_split and (y is None or validation_data is not None):
             raise ValueError("validation_split needs arrays x and y, and cannot be combined with validation_data.")
@@ -138,13 +141,15 @@ class Sequential(Chain):
             if arrays and len(validation_data) != 2:
                 raise ValueError(f"validation_data must be (x, y); got {len(validation_data)} items.")
             val_x, val_y = validation_data if arrays else (validation_data, None)
-            validation = self._feed(val_x, val_y, None, validation_steps)
+            validation = self._feed(val_x, val_y, None, validation_steps, cluster=cluster)
+        if cluster.size > 1:
+            self._agree(cluster, [feed and (feed.steps, feed.fingerprint()) for feed in (training, validation)])
         history = History()
-        with self.engine(keep=False) as engine:
+        with Engine(self, self._device, self.dtype, cluster).running() as engine:
             Run(
                 *(self, engine, training, validation, [*(callbacks or ()), history]),
                 shuffle=bool(shuffle),
-                verbose=_verbosity(verbose),
+                verbose=_verbosity(verbose) if cluster.rank == 0 else 0,
                 next_epoch=whole_number("initial_epoch", initial_epoch, least=0),
                 epochs=whole_number("epochs", epochs, least=0),
             ).fit()
@@ -217,13 +222,22 @@ class Sequential(Chain):
         self._require_built()
         write_archive(path, model_tree(self))
 
+    def export(self, filepath: StrPath, format: str = "onnx") -> None:
+        """Write an ONNX file that computes `predict`, preprocessing included. It needs the onnx extra."""
+        one_of("format", format, ("onnx",))
+        self._require_built()
+        from scratchnet.onnx_export import onnx_bytes
+
+        with atomic_write(filepath) as file:
+            file.write(onnx_bytes(self))
+
     @contextmanager
     def engine(self, keep: bool = True) -> Iterator[Engine]:
         """An engine that nobody else is using. With `keep`, its recordings and memory serve the next call too."""
         try:
             engine = self._idle_engines.pop()
         except IndexError:
-            engine = Engine(self, self._device, self.dtype)
+            engine = Engine(self, self._device, self.dtype, ALONE)
         with engine.running():
             yield engine
         if keep:
@@ -248,13 +262,28 @@ class Sequential(Chain):
         check_scoring(output_shape, self.loss, accuracy=bool(self.metrics))
         return checked_examples(x, y, self.loss, output_shape, class_weight)
 
+    def _agree(self, cluster: Cluster, data: object) -> None:
+        """Take the first process's weights and seeds."""
+        if cluster.broadcast(data) != data:
+            raise ValueError(f"Process {cluster.rank} was given other data than process 0.")
+        restore_state(
+            self,
+            cluster.broadcast({"weights": [w.numpy() for w in self.all_weights], "layer_state": layer_state(self)}),
+        )
+
     def _split(self, x: Any, y: Any, fraction: float) -> list[tuple[np.ndarray, np.ndarray]]:
         x, y, _ = self._examples(x, y)
         classes = classes_of(y) if isinstance(self.loss, losses.CategoricalCrossentropy) else np.zeros(len(y))
         return [(x[rows], y[rows]) for rows in stratified_split(classes, fraction)]
 
     def _feed(
-        self, x: Any, y: Any, batch_size: int | None, steps: int | None, class_weight: Mapping[int, float] | None = None
+        self,
+        x: Any,
+        y: Any,
+        batch_size: int | None,
+        steps: int | None,
+        class_weight: Mapping[int, float] | None = None,
+        cluster: Cluster = ALONE,
     ) -> Feed:
         steps = None if steps is None else whole_number("steps", steps)
         if y is None and not hasattr(x, "shape"):
@@ -264,7 +293,7 @@ class Sequential(Chain):
         examples = self._examples(x, y, class_weight)
         if batch_size is None:
             with self.engine() as engine:
-                batch_size = engine.inference_batch_size
+                batch_size = cluster.size * cluster.broadcast(engine.inference_batch_size)
         return ArrayFeed(examples, whole_number("batch_size", batch_size), self._device, steps)
 
 

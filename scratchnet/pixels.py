@@ -13,15 +13,20 @@ class PixelStyle(TypedDict):
     centred: bool  # whether they were prepared as MNIST's are: ink in the middle, within an empty border
 
 
+def brightest(images: np.ndarray) -> float:
+    """What to divide by for pixels within ±1."""
+    return max(abs(float(images.max())), abs(float(images.min()))) or 1
+
+
 def pixel_style(images: np.ndarray) -> PixelStyle | None:
     """Measured on evenly spaced rows. None for arrays that are not images, or are blank."""
     if images.ndim != 4 or images.size == 0:
         return None
     sample = images[:: min(1 + images.size // SAMPLE_VALUES, len(images))].astype(np.float32)
-    brightest = float(sample.max())
-    if not 0 < brightest < np.inf:
+    largest = float(sample.max())
+    if not 0 < largest < np.inf:
         return None
-    grey = sample.mean(axis=-1) / brightest
+    grey = sample.mean(axis=-1) / largest
     border = np.concatenate([grey[:, 0], grey[:, -1], grey[:, :, 0], grey[:, :, -1]], axis=1)
     background = float(np.median(border))
     ink = np.abs(grey - background)
@@ -30,7 +35,7 @@ def pixel_style(images: np.ndarray) -> PixelStyle | None:
         position = (np.arange(profile.shape[1]) + 0.5) / profile.shape[1] - 0.5
         offsets.append(np.abs(profile @ position) / (profile.sum(axis=1) + 1e-9))
     centred = np.mean(np.abs(border - background) > 0.1) < 0.02 and np.median(np.maximum(*offsets)) < 0.06
-    return {"brightest": brightest, "background": background, "centred": bool(centred)}
+    return {"brightest": largest, "background": background, "centred": bool(centred)}
 
 
 def check_pixels(images: np.ndarray, trained: PixelStyle | None, source: object) -> None:

@@ -20,6 +20,7 @@ from scratchnet.layers import (
     LeakyReLU,
     MaxPooling2D,
     RandomAffine,
+    ReLU,
     Rescaling,
     SpatialDropout2D,
     UnitNormalization,
@@ -74,6 +75,27 @@ def classic5() -> list[Layer]:
         stack += [Conv2D(filters, size, padding="same", activation="relu") for _ in range(count)]
         stack += [MaxPooling2D(), Dropout(0.25)]
     return [*stack, Flatten(), Dense(256, activation="relu"), Dropout(0.5)]
+
+
+def sprint() -> list[Layer]:
+    return [*conv_block(16, 5, pool=True), *conv_block(32, pool=True), Flatten(), Dense(128, activation="relu")]
+
+
+def quick() -> list[Layer]:
+    return [
+        RandomAffine(rotation=11, shift=0.11, zoom=0.2, shear=9),
+        *conv_block(24, 5, pool=True),
+        *conv_block(48, pool=True),
+        *conv_block(48),
+        *conv_block(96, pool=True),
+        *(Flatten(), Dense(128, use_bias=False), BatchNormalization(momentum=0.9), ReLU()),
+    ]
+
+
+def conv_block(filters: int, size: int = 3, *, pool: bool = False) -> list[Layer]:
+    """Pooling comes first, so that BatchNorm meets a quarter of the values."""
+    conv = Conv2D(filters, size, padding="same", use_bias=False)
+    return [conv, *([MaxPooling2D()] if pool else []), BatchNormalization(momentum=0.9), ReLU()]
 
 
 def dense_block(units: int, dropout: float, momentum: float = 0.99) -> list[Layer]:
@@ -150,6 +172,7 @@ RECIPES = {
         Recipe(deep9, 8, Adam, 0.001, batch_size=100, epochs=15, validation_split=0.2),
         Recipe(compact4, 16, Adam, 0.001, batch_size=32, epochs=30, monitor="val_loss", patience=2),
         Recipe(classic5, 4, RMSprop, 0.001, batch_size=64, epochs=12, schedule=plateau(2, 0.6)),
+        Recipe(quick, 8, Adam, 0.01, batch_size=128, epochs=12, one_cycle=True, label_smoothing=0.02, by_writer=True),
     ]
 }
 

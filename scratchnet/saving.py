@@ -60,8 +60,12 @@ def model_tree(model: "Sequential") -> dict[str, Any]:
         "architecture": describe(model),
         "compiled": describe(compiled),
         "weights": [weight.numpy() for weight in model.all_weights],
-        "layer_state": [{"trainable": layer.trainable, **attributes_of(layer)} for layer in model.walk()],
+        "layer_state": layer_state(model),
     }
+
+
+def layer_state(model: "Sequential") -> list[dict[str, Any]]:
+    return [{"trainable": layer.trainable, **attributes_of(layer)} for layer in model.walk()]
 
 
 def restore_state(model: "Sequential", tree: Mapping[str, Any]) -> None:

@@ -1,6 +1,9 @@
 """Seeding and label encoding."""
 
 import random
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,6 +11,7 @@ from numpy.typing import ArrayLike
 from scratchnet.config import whole_number
 
 _seeds = random.Random()
+_seeding = threading.RLock()
 
 
 def set_random_seed(seed: int) -> None:
@@ -19,6 +23,18 @@ def set_random_seed(seed: int) -> None:
     _seeds.seed(seed)
     random.seed(seed)
     np.random.seed(seed % 2**32)
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Fix the models made inside this block, and leave every generator as it was."""
+    with _seeding:
+        state = _seeds.getstate()
+        _seeds.seed(int(seed))
+        try:
+            yield
+        finally:
+            _seeds.setstate(state)
 
 
 def seed_or_next(seed: int | None) -> int:
@@ -41,6 +57,12 @@ def class_indices(labels: ArrayLike, classes: int | None = None) -> np.ndarray:
         label = np.atleast_1d(labels)[place]
         raise ValueError(f"Row {place[0]} has label {label}; labels must be whole numbers {expected}.")
     return labels.astype(np.int64)
+
+
+def normalize(x: ArrayLike, axis: int = -1, order: int = 2) -> np.ndarray:
+    """x scaled to unit length along `axis`. Zeros stay zeros."""
+    length = np.linalg.norm(np.asarray(x), order, axis, keepdims=True)
+    return x / np.where(length == 0, 1, length)
 
 
 def to_categorical(x: ArrayLike, num_classes: int | None = None) -> np.ndarray:

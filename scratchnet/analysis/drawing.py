@@ -1,5 +1,6 @@
 """What the figures share: their size, their text, and laying pictures out in a grid."""
 
+import io
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,8 +14,16 @@ LONGEST_LABEL = 18
 RED, BLUE = "#b2182b", "#2166ac"
 
 
+class _NotebookFigure(Figure):
+    """Jupyter shows a plain Figure only once pyplot has been used."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(picture := io.BytesIO(), format="png", bbox_inches="tight")
+        return picture.getvalue()
+
+
 def new_figure(height: float, width: float = WIDTH) -> Figure:
-    return Figure((width, height), layout="constrained")
+    return _NotebookFigure((width, height), layout="constrained")
 
 
 def label(name: object) -> str:

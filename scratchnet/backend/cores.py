@@ -10,6 +10,10 @@ from typing import Any
 from threadpoolctl import ThreadpoolController
 
 
+def allowed_cores() -> set[int]:
+    return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
+
+
 @cache
 def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
@@ -27,9 +31,8 @@ class _Claims:
         """Hold BLAS to one thread, and yield the number of cores that this frees."""
         with self._lock:
             if self._count == 0:
-                allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
                 # A limit set for BLAS, by OMP_NUM_THREADS for example, binds us too.
-                self._cores = min([allowed, *(library.num_threads for library in _blas().lib_controllers)])
+                self._cores = min([len(allowed_cores()), *(library.num_threads for library in _blas().lib_controllers)])
                 self._limit = _blas().limit(limits=1)
             self._count += 1
         try:

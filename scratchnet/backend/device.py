@@ -48,6 +48,16 @@ class Device(ABC):
         """Make a call that is part of the step though it computes nothing, such as waiting for other workers."""
         function()
 
+    def on_host(self, change: Callable[[np.ndarray], None], array: Array) -> None:
+        """Let a function of NumPy arrays change `array` in place."""
+        values = self.to_host(array)
+        change(values)
+        array[...] = self.xp.asarray(values)
+
+    def choose_card(self, index: int) -> None:
+        """Where a machine has several such devices, have this thread use the one for its `index`-th process."""
+        return
+
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return type(self), ()  # a copied or pickled model gets fresh devices
 

@@ -43,6 +43,9 @@ class Gpu(Device):
     def to_host(self, array: Array) -> np.ndarray:
         return self.xp.asnumpy(array)
 
+    def choose_card(self, index: int) -> None:
+        self.xp.cuda.Device(index % self.xp.cuda.runtime.getDeviceCount()).use()
+
     def has_room_for(self, size: int) -> bool:
         free = self.xp.cuda.runtime.memGetInfo()[0] + self.xp.get_default_memory_pool().free_bytes()
         return size <= free / 2  # the rest is for the steps

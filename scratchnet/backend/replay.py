@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -54,3 +55,6 @@ class _TapedCpu(Cpu):
 
     def call(self, function: Callable[[], object]) -> None:
         tape.record(function)
+
+    def on_host(self, change: Callable[[np.ndarray], None], array: Array) -> None:
+        tape.record(partial(change, array.values))

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from scratchnet.backend.cluster import ALONE, Cluster
 from scratchnet.backend.device import Array, Device
 
 
@@ -30,7 +31,8 @@ class Shard:
     rows: range
     batch_size: int
     rank: int = 0
-    meeting: Meeting | None = None
+    meeting: Meeting | None = None  # with the other threads of this process
+    cluster: Cluster = ALONE
 
     @classmethod
     def whole(cls, device: Device, batch_size: int) -> "Shard":
@@ -40,8 +42,12 @@ class Shard:
     def slice(self) -> slice:
         return slice(self.rows.start, self.rows.stop)
 
+    @property
+    def threads(self) -> int:
+        return self.meeting.barrier.parties if self.meeting else 1
+
     def gather(self, part: Any) -> list[Any]:
-        """Every worker's part, in order. It waits for them all."""
+        """The part of every thread of this process, in order. It waits for them all."""
         if self.meeting is None:
             return [part]
         shown = self.meeting.shown
@@ -50,16 +56,29 @@ class Shard:
         return [parts[len(shown[self.rank]) - 1] for parts in shown]
 
     def sum(self, part: Array) -> Array:
+        """Over the threads, and then over the cluster's processes."""
         first, *others = self.gather(part)
-        return sum(others, first)  # in a fixed order, so rounding is repeatable
+        total = sum(others, first)  # in a fixed order, so rounding is repeatable
+        if self.cluster.size == 1:
+            return total
+        if self.rank == 0:
+            total = total if others else total + 0  # a copy
+            self.device.on_host(self.cluster.add_up, total)
+        return self.gather(total)[0]
 
 
-def split(devices: Sequence[Device], rows: int) -> list[Shard]:
-    """A shard for each device."""
-    count = len(devices)
-    meeting = Meeting(count) if count > 1 else None
-    bounds = [rows * rank // count for rank in range(count + 1)]
-    return [Shard(device, range(*bounds[rank : rank + 2]), rows, rank, meeting) for rank, device in enumerate(devices)]
+def share(rows: range, rank: int, count: int) -> range:
+    """The `rank`-th of `count` nearly equal runs."""
+    return rows[len(rows) * rank // count : len(rows) * (rank + 1) // count]
+
+
+def split(devices: Sequence[Device], rows: range, batch_size: int, cluster: Cluster) -> list[Shard]:
+    """A shard of this process's rows for each device."""
+    meeting = Meeting(len(devices)) if len(devices) > 1 else None
+    return [
+        Shard(device, share(rows, rank, len(devices)), batch_size, rank, meeting, cluster)
+        for rank, device in enumerate(devices)
+    ]
 
 
 class Workers(ThreadPoolExecutor):

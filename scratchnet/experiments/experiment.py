@@ -1,37 +1,42 @@
-"""Training a recipe on one split or on folds, and writing what came of it."""
+"""Training a recipe on one split or on folds, in one process or under mpiexec in many."""
 
 import hashlib
+import io
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, redirect_stdout
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from scratchnet import recipes
-from scratchnet.analysis.metrics import accuracy_interval, best_epochs, epoch_table, group_accuracy
-from scratchnet.analysis.report import Results, Scored, report_html
+from scratchnet import mpi, recipes
+from scratchnet.analysis.metrics import best_epochs, epoch_table
 from scratchnet.backend import get_device
+from scratchnet.backend.cluster import Cluster
 from scratchnet.callbacks import BackupAndRestore, Callback, LearningRateScheduler
 from scratchnet.config import number, whole_number
-from scratchnet.data import Competition, write_submission, write_table
+from scratchnet.data import Competition, write_submission
 from scratchnet.experiments.datasets import GENERATED_NOTICE
-from scratchnet.experiments.run_folder import claimed_folder, write_json
+from scratchnet.experiments.outcome import Outcome
+from scratchnet.experiments.run_folder import claimed_folder
 from scratchnet.experiments.validation import choose_validation
-from scratchnet.files import atomic_write
 from scratchnet.layers import Affine, Ensemble, Input, Layer, TestTimeAugmentation
 from scratchnet.models import Sequential
-from scratchnet.pixels import check_pixels, pixel_style
+from scratchnet.pixels import brightest, check_pixels, pixel_style
 from scratchnet.settings import Settings
 from scratchnet.training.loop import Logs
-from scratchnet.utils import set_random_seed
+from scratchnet.utils import seeded
 
 GENERATED_EPOCHS = 5
 
 
 class Experiment:
-    """Use it in a `with` block, which claims the run's folder. Everything is checked before any training."""
+    """Use it in a `with` block, which claims the run's folder. Everything is checked before any training.
+
+    Under mpiexec every process makes the same calls, and only the first prints and writes.
+    """
 
     def __init__(self, settings: Settings, data: Competition) -> None:
         self.settings, self.data = settings, data
@@ -45,152 +50,136 @@ class Experiment:
             if other:
                 check_pixels(other.images, self.style, name)
         self.validation = choose_validation(settings, self.recipe, data.train)
-        self.splits = self.validation.splits
-        self.train_seconds = 0.0
+        self._seconds: dict[str, float] = {}  # of each fit
 
     def __enter__(self) -> "Experiment":
-        self._claim = ExitStack()
-        self.folder = self._claim.enter_context(
-            claimed_folder(self.settings.out, self._identity(), self.settings.resume)
-        )
-        images = self.data.train.images
-        if self.data.generated:
-            print(GENERATED_NOTICE)
-        print(
-            f"Training {self.recipe.name} on the {self.device[:3].upper()} with {len(images):,} images of "
-            f"{'×'.join(map(str, images.shape[1:]))} in {len(self.class_names)} classes. Results go to {self.folder}.\n"
-            f"Validating on {self.validation.description}.",
-            flush=True,
-        )
+        with ExitStack() as stack:
+            self.cluster, folder = stack.enter_context(mpi.world()), Path()
+            if self.cluster.writes_files:
+                folder = stack.enter_context(claimed_folder(self.settings.out, self._identity(), self.settings.resume))
+            else:
+                stack.enter_context(redirect_stdout(io.StringIO()))
+            self.folder = self.cluster.broadcast(folder)
+            get_device(self.device).choose_card(self.cluster.place_on_machine)
+            self._announce()
+            self._stack = stack.pop_all()
         return self
 
-    def __exit__(self, kind: object, error: BaseException | None, _: object) -> None:
-        self._claim.close()
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         if error is None:
             print(f"Results are in {self.folder}." + f"\n{GENERATED_NOTICE}" * self.data.generated)
         elif isinstance(error, KeyboardInterrupt | OSError):
             error.add_note(f"To go on from the last finished epoch, add: --resume --out {self.folder}")
+        self._stack.__exit__(kind, error, traceback)
 
     def train(self) -> Sequential:
-        """Return the model: the best epoch of the one split, the ensemble of the folds, or the refitted one."""
-        images, members, histories, predictions = self.data.train.images, [], [], []
-        for fold, (training, validation) in enumerate(self.splits, start=1):
-            if len(self.splits) > 1:
-                print(f"Fold {fold} of {len(self.splits)}")
-            model = self._fit(f"fold-{fold}", fold, training, self.recipe.epochs, self.recipe.callbacks(), validation)
-            histories.append(
-                pd.DataFrame({"fold": fold, "epoch": np.add(model.history.epoch, 1)} | model.history.history)
-            )
-            members.append(model := self._with_views(model))
-            predictions.append(model.predict(images[validation], verbose=0))
-        self.history = pd.concat(histories, ignore_index=True)
-        self.validation_rows = np.concatenate([validation for _, validation in self.splits])
-        self.validation_probabilities = np.concatenate(predictions)[np.argsort(self.validation_rows)]
-        self.validation_rows.sort()
+        """Return the model: that of the one split, the ensemble of the folds, or the refitted one."""
+        folds = range(1, len(self.validation.splits) + 1)
+        if (teams := min(len(folds), self.cluster.size)) > 1:
+            with self.cluster.teams(teams) as (team, members):
+                for fold in folds[team::teams]:
+                    self._fit_fold(fold, members)
+        models = [self._fit_fold(fold, self.cluster) for fold in folds]  # those trained above come from checkpoints
+        history = pd.concat(
+            pd.DataFrame({"fold": fold, "epoch": np.add(model.history.epoch, 1)} | model.history.history)
+            for fold, model in zip(folds, models, strict=True)
+        ).reset_index(drop=True)
+        models = [self._with_views(model) for model in models]
         if self.settings.refit:
-            model = self._with_views(self._refit())
-        elif len(members) > 1:
-            model = self._joined(Ensemble(members), model)
-        model.class_names, model.pixel_style = self.class_names.tolist(), self.style
-        model.metadata["submission_columns"] = list(self.data.submission_columns)
-        return model
+            final = self._with_views(self._refit(epoch_table(history)))
+        else:
+            final = self._joined(Ensemble(models), models[0]) if len(models) > 1 else models[0]
+        self.outcome = Outcome(history, self._held_out(models), sum(self._seconds.values()))
+        final.class_names, final.pixel_style = self.class_names.tolist(), self.style
+        final.metadata["submission_columns"] = list(self.data.submission_columns)
+        return final
+
+    def write_model(self, model: Sequential) -> None:
+        """Save model.npz."""
+        if self.cluster.writes_files:
+            model.save(self.folder / "model.npz")
 
     def write_submission(self, model: Sequential) -> None:
         """Label the test set, if there is one, with its own ids and the competition's column names."""
-        if (test := self.data.test) and test.ids is not None:
+        if self.cluster.writes_files and (test := self.data.test) and test.ids is not None:
             labels = model.predict_labels(test.images)
             write_submission(self.folder / "submission.csv", test.ids, labels, self.data.submission_columns)
 
     def write_report(self, model: Sequential) -> dict[str, Any]:
         """Print and return the scores, and write them with the history, the validation rows and report.html."""
-        results = self._results(model)
-        print("\n".join(f"{title}: {value}" for title, value in results.headlines()), flush=True)
-        write_table(self.folder / "history.csv", self.history)
-        write_table(self.folder / "epochs.csv", epoch_table(self.history))
-        write_table(self.folder / "validation.csv", self._validation_table(results.validation))
-        write_json(self.folder / "metrics.json", results.metrics)
-        with atomic_write(self.folder / "report.html") as file:
-            file.write(report_html(results).encode())
-        return results.metrics
+        source = "generated digits" if self.data.generated else str(self.settings.data or "Kannada-MNIST")
+        settings = self._identity() | {"device": self.device, "data": source}
+        return self.outcome.write(self.folder, model, self.data, settings) if self.cluster.writes_files else {}
+
+    def _announce(self) -> None:
+        images, ranks = self.data.train.images, f" in {self.cluster.size} processes" * (self.cluster.size > 1)
+        print(
+            f"{GENERATED_NOTICE}\n"
+            * self.data.generated
+            + f"Training {self.recipe.name} on the {self.device[:3].upper()}{ranks} with {len(images):,} images of "
+            f"{'×'.join(map(str, images.shape[1:]))} in {len(self.class_names)} classes. Results go to {self.folder}.\n"
+            f"Validating on {self.validation.description}.",
+            flush=True,
+        )
+
+    def _fit_fold(self, fold: int, cluster: Cluster) -> Sequential:
+        training, validation = self.validation.splits[fold - 1]
+        if len(self.validation.splits) > 1:
+            print(f"Fold {fold} of {len(self.validation.splits)}", flush=True)
+        held_out = self.data.train.images[validation], self.classes[validation]
+        return self._fit(fold, training, self.recipe.epochs, self.recipe.callbacks(), cluster, held_out)
+
+    def _refit(self, table: pd.DataFrame) -> Sequential:
+        """With no rows left to validate on, follow the learning rates and the best epoch that validation found."""
+        epochs = best_epochs(table)["best_epoch_by_moving_average"]
+        callbacks: list[Callback] = [LearningRateScheduler(lambda epoch, _: table["learning_rate"][epoch])]
+        if self.recipe.one_cycle:
+            epochs, callbacks = self.recipe.epochs, []
+        print(f"Refitting on all rows for {epochs} epochs")
+        return self._fit(0, np.arange(len(self.classes)), epochs, callbacks, self.cluster, None)
 
     def _fit(
-        self,
-        name: str,
-        index: int,
-        training: np.ndarray,
-        epochs: int,
-        callbacks: list[Callback],
-        validation: np.ndarray | None = None,
+        self, fold: int, rows: np.ndarray, epochs: int, callbacks: list[Callback], cluster: Cluster, held_out: Any
     ) -> Sequential:
-        images, stopwatch = self.data.train.images, _Stopwatch()
-        set_random_seed(self.settings.seed << 16 | index)
-        brightest = max(abs(float(images.max())), abs(float(images.min()))) or 1
-        model = self.recipe.model(
-            images.shape[1:], len(self.class_names), brightest=brightest, device=self.device, rows=len(training)
-        )
-        backup = BackupAndRestore(self.folder / "checkpoints" / name, delete_checkpoint=False)
+        images, name, stopwatch = self.data.train.images, f"fold-{fold}" if fold else "refit", _Stopwatch()
+        with seeded(self.settings.seed << 16 | fold):
+            model = self.recipe.model(
+                images.shape[1:], len(self.class_names), brightest=brightest(images), device=self.device, rows=len(rows)
+            )
         model.fit(
-            images[training],
-            self.classes[training],
-            batch_size=self.recipe.batch_size,
-            epochs=epochs,
-            validation_data=None if validation is None else (images[validation], self.classes[validation]),
-            callbacks=[*callbacks, stopwatch, backup],
+            *(images[rows], self.classes[rows], self.recipe.batch_size, epochs),
+            validation_data=held_out,
+            callbacks=[
+                *callbacks,
+                stopwatch,
+                BackupAndRestore(self.folder / "checkpoints" / name, delete_checkpoint=False),
+            ],
+            cluster=cluster,
         )
-        self.train_seconds += stopwatch.seconds
-        return model
-
-    def _joined(self, layer: Layer, like: Sequential) -> Sequential:
-        model = Sequential([Input(like.input_shape or ()), layer], device=self.device, name=self.recipe.name)
-        model.compile(self.recipe.optimizer(self.recipe.learning_rate), like.loss, like.metrics)
+        self._seconds[name] = stopwatch.seconds
         return model
 
     def _with_views(self, model: Sequential) -> Sequential:
         views = [Affine(**view) for view in self.recipe.views]
         return self._joined(TestTimeAugmentation(model, views), model) if views else model
 
-    def _refit(self) -> Sequential:
-        """With no rows left to validate on, follow the learning rates and the best epoch that validation found."""
-        table = epoch_table(self.history)
-        epochs = best_epochs(table)["best_epoch_by_moving_average"]
-        callbacks: list[Callback] = [LearningRateScheduler(lambda epoch, _: table["learning_rate"][epoch])]
-        if self.recipe.one_cycle:
-            epochs, callbacks = self.recipe.epochs, []
-        print(f"Refitting on all rows for {epochs} epochs")
-        return self._fit("refit", 0, np.arange(len(self.classes)), epochs, callbacks)
+    def _joined(self, layer: Layer, like: Sequential) -> Sequential:
+        model = Sequential([Input(like.input_shape or ()), layer], device=self.device, name=self.recipe.name)
+        model.compile(self.recipe.optimizer(self.recipe.learning_rate), like.loss, like.metrics)
+        return model
 
-    def _results(self, model: Sequential) -> Results:
-        train, rows = self.data.train, self.validation_rows
-        predicted = self.class_names[self.validation_probabilities.argmax(axis=1)]
-        validation = Scored(train.images[rows], self.class_names[self.classes[rows]], predicted)
-        others = {
-            name: Scored(part.images, part.labels, model.predict_labels(part.images))
-            for name, part in (("dig", self.data.dig), ("test", self.data.test))
-            if part and part.labels is not None
-        }
-        metrics: dict[str, Any] = {"val_accuracy": validation.accuracy}
-        by_group = None
-        if self.validation.groups is not None:
-            by_group = group_accuracy(validation.labels, predicted, self.validation.groups[rows])
-            metrics["val_accuracy_interval"] = accuracy_interval(by_group)
-        metrics |= {f"{name}_accuracy": scored.accuracy for name, scored in others.items()}
-        if "dig" in others:
-            metrics["blended_score"] = (7 * validation.accuracy + others["dig"].accuracy) / 8
-        metrics |= best_epochs(epoch_table(self.history))
-        metrics |= {"train_seconds": self.train_seconds, "generated_data": self.data.generated}
-        source = "generated digits" if self.data.generated else str(self.settings.data or "Kannada-MNIST")
-        settings = self._identity() | {"device": self.device, "data": source}
-        notice = GENERATED_NOTICE if self.data.generated else None
-        return Results(
-            model, self.data, self.history, validation, others.get("dig"), metrics, settings, notice, by_group
+    def _held_out(self, models: list[Sequential]) -> pd.DataFrame:
+        """Each validation row, with the prediction of the model that did not train on it."""
+        parts = [validation for _, validation in self.validation.splits]
+        probabilities = np.concatenate(
+            [model.predict(self.data.train.images[part], verbose=0) for model, part in zip(models, parts, strict=True)]
         )
-
-    def _validation_table(self, validation: Scored) -> pd.DataFrame:
-        table = {"row": self.validation_rows, "label": validation.labels, "predicted": validation.predicted}
+        rows, names = np.concatenate(parts), self.class_names
+        table = {"row": rows, "label": names[self.classes[rows]], "predicted": names[probabilities.argmax(axis=1)]}
         if self.validation.groups is not None:
-            table["group"] = self.validation.groups[self.validation_rows]
-        probabilities = zip(self.class_names, self.validation_probabilities.T, strict=True)
-        return pd.DataFrame(table | {f"p({name})": column for name, column in probabilities})
+            table["group"] = self.validation.groups[rows]
+        table |= {f"p({name})": column for name, column in zip(names, probabilities.T, strict=True)}
+        return pd.DataFrame(table).sort_values("row")
 
     def _identity(self) -> dict[str, Any]:
         """What decides the result, and so may not change on resuming."""
@@ -211,20 +200,17 @@ class Experiment:
 
 def _chosen_recipe(settings: Settings, data: Competition) -> recipes.Recipe:
     recipe = recipes.get(settings.recipe)
-    usual_epochs = min(recipe.epochs, GENERATED_EPOCHS) if data.generated else recipe.epochs
-    return replace(
-        recipe,
-        epochs=usual_epochs if settings.epochs is None else whole_number("epochs", settings.epochs),
-        batch_size=recipe.batch_size
-        if settings.batch_size is None
-        else whole_number("batch_size", settings.batch_size),
-        learning_rate=recipe.learning_rate if settings.lr is None else number("lr", settings.lr),
-        folds=recipe.folds if settings.folds is None else settings.folds,
-    )
+    changes: dict[str, Any] = {"epochs": min(recipe.epochs, GENERATED_EPOCHS)} if data.generated else {}
+    for name in ("epochs", "batch_size", "folds"):
+        if getattr(settings, name) is not None:
+            changes[name] = whole_number(name, getattr(settings, name))
+    if settings.lr is not None:
+        changes["learning_rate"] = number("lr", settings.lr)
+    return replace(recipe, **changes)
 
 
 class _Stopwatch(Callback):
-    """Seconds spent in finished epochs, over all restarts. It also logs each one's learning rate."""
+    """Seconds spent in finished epochs, over all restarts. It also logs the learning rate that each began with."""
 
     saved_attributes = ("seconds",)
     seconds = 0.0

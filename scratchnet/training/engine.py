@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from scratchnet.backend import Array, Device, get_device
+from scratchnet.backend.cluster import ALONE, Cluster
 from scratchnet.backend.cores import claim_cores
 from scratchnet.backend.cuda.graph import Graph
 from scratchnet.backend.replay import Replay, run_and_record
-from scratchnet.backend.workers import Shard, Workers, split
+from scratchnet.backend.workers import Shard, Workers, share, split
 from scratchnet.layers import Chain, Layer
 from scratchnet.losses import Loss
 from scratchnet.optimizers import Optimizer
@@ -39,8 +40,8 @@ class _Prepared:
 class Engine:
     """Use it inside `with engine.running():`. Results stay on the device, and last until the next call."""
 
-    def __init__(self, model: Layer, device: Device, dtype: np.dtype) -> None:
-        self.model, self.device, self.dtype = model, device, dtype
+    def __init__(self, model: Layer, device: Device, dtype: np.dtype, cluster: Cluster) -> None:
+        self.model, self.device, self.dtype, self.cluster = model, device, dtype, cluster
         self._devices = [get_device(device.name)]  # our own, since each has working memory
         self._clock = Clock(device)
         self._replan()
@@ -72,7 +73,7 @@ class Engine:
 
     def test(self, batch: Batch, loss: Loss) -> Array:
         """(workers, 2): sums of the losses and of the right answers."""
-        return self._run(lambda own: jobs.Test(*self._scoring(own, loss)), batch, loss)
+        return self._of_cluster(self._run(lambda own: jobs.Test(*self._scoring(own, loss)), batch, loss), batch.size)
 
     def train(self, batch: Batch, loss: Loss, optimizer: Optimizer, steps_taken: int) -> Array:
         """Take one step, and return what `test` would have before it."""
@@ -84,7 +85,15 @@ class Engine:
         optimizer.iterations += 1
         if self.device.name == "cpu":
             optimizer.flush_subnormals()
-        return scores
+        return self._of_cluster(scores, batch.size)
+
+    def _of_cluster(self, scores: Array, rows: int) -> Array:
+        if self.cluster.size == 1:
+            return scores
+        repeated = rows < self.cluster.size and self.cluster.rank > 0  # see _shards
+        total = scores.sum(axis=0, keepdims=True) * (not repeated)
+        self.device.on_host(self.cluster.add_up, total)
+        return total
 
     def _scoring(self, batch: Batch, loss: Loss) -> tuple[Chain, np.dtype, Batch, Array, Loss]:
         scores = self.device.xp.zeros((len(self._devices), 2), dtype=np.float64)
@@ -130,12 +139,16 @@ class Engine:
         foreign = [type(each) for each in self._watched if not type(each).__module__.startswith("scratchnet.")]
         if foreign and self.device.name == "gpu-graph":
             warnings.warn(f"{foreign[0].__name__} is not built in, so this model runs uncaptured.", stacklevel=1)
-        return not foreign and self.device.name != "gpu"
+        return not foreign and (
+            self.device.name == "cpu" or (self.device.name == "gpu-graph" and self.cluster.size == 1)
+        )
 
     def _shards(self, rows: int) -> list[Shard]:
         """Arithmetic divides among n threads but their turns at the interpreter add up, so the best n is a root."""
-        worthwhile = math.isqrt(int(rows * sum(self._sizes) / THREAD_VALUES))
-        return split(self._devices[: max(1, min(rows, worthwhile))], rows)
+        cluster = self.cluster if rows >= self.cluster.size else ALONE  # too few to share: each process takes all
+        own = share(range(rows), cluster.rank, cluster.size)
+        worthwhile = math.isqrt(int(len(own) * sum(self._sizes) / THREAD_VALUES))
+        return split(self._devices[: max(1, min(len(own), worthwhile))], own, rows, cluster)
 
     def _replan(self) -> None:
         for weight in self.model.all_weights:

@@ -12,7 +12,7 @@ from scratchnet.losses import Loss
 from scratchnet.optimizers import Optimizer
 from scratchnet.training.clock import Clock
 from scratchnet.training.examples import Batch, Examples, classes_of
-from scratchnet.training.update import update_weights
+from scratchnet.training.update import gather_gradients, update_weights
 
 
 @dataclass
@@ -74,7 +74,7 @@ class Train(Test):
         doutputs, caches = self._score(step)
         self.chain.backward(step.copy(batch_inside(doutputs)), caches, step)
         rates = self.optimizer.rates(self.clock.learning_rate, self.clock.iteration, step)
-        shares = shard.gather(step.gradients)  # from here on, no worker reads the model
+        shares = gather_gradients(step)  # from here on, no worker reads the model
         update_weights(step, shares, self.optimizer, rates)
         if shard.rank == 0:
             for update in step.updates:  # the same in every worker

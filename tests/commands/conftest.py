@@ -15,4 +15,4 @@ def data(tmp_path):
 @pytest.fixture
 def no_report(monkeypatch):
     """Drawing the report takes longer than these tiny runs do."""
-    monkeypatch.setattr("scratchnet.experiments.experiment.report_html", lambda results: "")
+    monkeypatch.setattr("scratchnet.experiments.outcome.report_html", lambda results: "")

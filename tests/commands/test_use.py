@@ -21,7 +21,7 @@ NAMES = ["top", "middle", "bottom"]
 def trained(tmp_path_factory):
     folder = write_competition(tmp_path_factory.mktemp("trained") / "data", NAMES)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("scratchnet.experiments.experiment.report_html", lambda results: "")
+        patch.setattr("scratchnet.experiments.outcome.report_html", lambda results: "")
         run("train", "--data", folder, "--out", folder / "out", "--epochs", 8, *QUICKLY)
     return folder, folder / "out/model.npz"
 

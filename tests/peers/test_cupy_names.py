@@ -35,9 +35,8 @@ def test_the_rest_exists():
 def test_memory_streams_and_graphs_exist_with_their_methods():
     for name, simulated in (card.CUDA_NAMESPACE | {"Graph": card.Graph}).items():
         real = getattr(cupy.cuda, name)
-        if name not in ("Device", "get_current_stream", "using_allocator"):
+        if name not in ("get_current_stream", "using_allocator"):
             assert all(hasattr(real, method) for method in vars(simulated) if not method.startswith("_"))
-    assert hasattr(cupy.cuda.Device, "compute_capability")
     assert issubclass(cupy.cuda.memory.OutOfMemoryError, MemoryError)
 
 

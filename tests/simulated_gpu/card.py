@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 
 counts = Counter()  # of "launches", "to device", and "to host", which is a synchronisation
-spec = SimpleNamespace(compute_capability="90", free_bytes=1 << 34)
+spec = SimpleNamespace(compute_capability="90", free_bytes=1 << 34, cards=1, in_use=0)
 now = SimpleNamespace(stream=None, captured=None, memory=None, allocator=None)
 
 
@@ -99,10 +99,22 @@ class Graph:
         launch(lambda: [work() for work in self._work])
 
 
+class Device:
+    compute_capability = property(lambda self: spec.compute_capability)
+
+    def __init__(self, index=0):
+        self._index = index
+
+    def use(self):
+        assert self._index < spec.cards
+        spec.in_use = self._index
+
+
 def get_current_stream():
     return now.stream or SimpleNamespace(ptr=0)
 
 
 CUDA_NAMESPACE = {
-    each.__name__: each for each in (Memory, MemoryPointer, MemoryPool, Stream, get_current_stream, using_allocator)
-} | {"Device": lambda: spec, "runtime": SimpleNamespace(memGetInfo=lambda: (spec.free_bytes, spec.free_bytes))}
+    each.__name__: each
+    for each in (Device, Memory, MemoryPointer, MemoryPool, Stream, get_current_stream, using_allocator)
+} | {"runtime": SimpleNamespace(memGetInfo=lambda: (spec.free_bytes,) * 2, getDeviceCount=lambda: spec.cards)}

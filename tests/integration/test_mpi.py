@@ -1,0 +1,84 @@
+"""Real MPI ranks on this machine."""
+
+import os
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from competitions import EXAMPLES, QUICKLY, write_competition
+from helpers import assert_same_weights
+from simulated_gpu import card
+
+import scratchnet as sn
+from scratchnet.backend import get_device
+from scratchnet.backend.cluster import ALONE
+
+SCRIPT = Path(__file__).with_name("mpi_fit.py")
+KILLED_IN_SECOND_EPOCH = """
+import os, runpy, sys, scratchnet as sn
+def die(self, epoch, logs):
+    if epoch == 1 and os.environ["PMI_RANK"] == "1":
+        os.kill(os.getpid(), 9)
+sn.callbacks.BackupAndRestore.on_epoch_begin = die
+runpy.run_path(sys.argv.pop(1), run_name="__main__")
+"""
+
+
+def mpiexec(*programs):
+    """One rank for each (folder, arguments)."""
+    command = [Path(sys.executable).with_name("mpiexec")]
+    for folder, arguments in programs:
+        command += ["-n", "1", "-wdir", folder, sys.executable, *map(str, arguments), ":"]
+    environment = os.environ | {"PYTHONPATH": str(SCRIPT.parents[1])}
+    return subprocess.run(command[:-1], capture_output=True, text=True, timeout=120, env=environment)
+
+
+@pytest.mark.parametrize(("device", "threads"), [("cpu", (1, 1)), ("cpu", (2, 1, 2)), ("gpu", (1, 1))])
+def test_ranks_match_one_process(tmp_path, device, threads):
+    result = mpiexec(*((tmp_path, [SCRIPT, tmp_path, device, count]) for count in threads))
+    assert result.returncode == 0, result.stderr
+    alone = runpy.run_path(str(SCRIPT))["fit"]("cpu", ALONE)
+    for rank in range(len(threads)):
+        model = sn.load_model(tmp_path / f"{rank}.npz")
+        assert_same_weights(model, alone, 1e-7)
+        np.testing.assert_allclose(list(model.metadata.values()), list(alone.metadata.values()), 1e-7)
+
+
+def test_a_failing_rank_ends_the_job(tmp_path):
+    result = mpiexec(*[(tmp_path, [SCRIPT, tmp_path, "cpu", 1, 1])] * 2)
+    assert result.returncode != 0
+    assert "planted failure" in result.stderr
+
+
+@pytest.mark.parametrize("folds", [(), ("--folds", "3")])
+def test_the_example_resumes_after_a_rank_is_killed_and_only_the_first_writes(tmp_path, folds):
+    data, first, second = write_competition(tmp_path / "data"), tmp_path / "first", tmp_path / "second"
+    first.mkdir()
+    second.mkdir()
+
+    def train(out, *extra, runner=()):
+        arguments = [*runner, EXAMPLES / "train_kannada.py", "--data", data, "--out", out, "--epochs", 3, *QUICKLY]
+        return mpiexec(*((folder, [*arguments, *folds, *extra]) for folder in (first, second)))
+
+    assert train("out", runner=("-c", KILLED_IN_SECOND_EPOCH)).returncode != 0
+    assert list(first.glob("out/checkpoints/*/checkpoint.npz"))
+    refused = train("out")
+    assert (refused.returncode != 0, "already holds a run" in refused.stderr) == (True, True)
+    for result in (train("out", "--resume"), train("unbroken")):
+        assert (result.returncode, result.stdout.count("Results are in")) == (0, 1), result.stderr
+    assert_same_weights(*(sn.load_model(first / out / "model.npz") for out in ("out", "unbroken")))
+    assert len(pd.read_csv(first / "out/history.csv")) == (9 if folds else 3)
+    assert list(second.iterdir()) == []
+
+
+def test_processes_on_a_machine_take_its_cards_in_turn(double, monkeypatch):
+    monkeypatch.setattr(card.spec, "cards", 2)
+    chosen = []
+    for place in (1, 2, 3, 0):
+        get_device("gpu").choose_card(place)
+        chosen.append(card.spec.in_use)
+    assert chosen == [1, 0, 1, 0]
