@@ -3,14 +3,14 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from scratchnet import losses
-from scratchnet.backend import Shape, Step, batch_inside, get_device
-from scratchnet.backend.workers import Shard
+from scratchnet.backend import Shape, Step, batch_inside, get_device, solo_step
 from scratchnet.config import number, whole_number
 from scratchnet.layers import Layer
 from scratchnet.layers.base import checked_shape
@@ -87,12 +87,12 @@ def gradcheck(
     inputs = np.array(x, np.float64) if input_shape is None else rng.standard_normal(checked_shape(input_shape))
     if inputs.ndim < 2:
         raise ValueError(f"The input needs a batch axis and at least one more; got shape {inputs.shape}.")
-    shard = Shard.whole(get_device("cpu"), len(inputs))
+    new_step = partial(solo_step, len(inputs), np.float64, training=training)
     with np.errstate(all="ignore"):
         if isinstance(target, Layer):
-            function = _of_layer(target, inputs, lambda: Step(shard, np.float64, training=training), rng)
+            function = _of_layer(target, inputs, new_step, rng)
         else:
-            function = _of_loss(losses.get(target), inputs, Step(shard, np.float64), rng)
+            function = _of_loss(losses.get(target), inputs, new_step(), rng)
         checks = _compare(function, entries, tolerance, rng)
         if any(check.kinks for check in checks):
             # Kinks can hide everything, as on a blank image. Nearby there are almost none, so check there too.

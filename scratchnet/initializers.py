@@ -13,11 +13,15 @@ TRUNCATED_DEVIATION = 0.87962566103423978  # of a unit normal cut off at ±2
 
 
 class Initializer(Configurable):
+    """Called with a shape, it returns a weight of that shape."""
+
     def __call__(self, shape: Shape) -> np.ndarray:
         raise NotImplementedError
 
 
 class Constant(Initializer):
+    """One value everywhere."""
+
     def __init__(self, value: float = 0.0) -> None:
         self.value = float(value)
 
@@ -26,16 +30,22 @@ class Constant(Initializer):
 
 
 class Zeros(Constant):
+    """All 0."""
+
     def __init__(self) -> None:
         super().__init__(0)
 
 
 class Ones(Constant):
+    """All 1."""
+
     def __init__(self) -> None:
         super().__init__(1)
 
 
 class RandomUniform(Initializer):
+    """Uniform from `minval` to `maxval`."""
+
     def __init__(self, minval: float = -0.05, maxval: float = 0.05, seed: int | None = None) -> None:
         self.minval, self.maxval, self.seed = float(minval), float(maxval), seed
 
@@ -65,18 +75,26 @@ class _VarianceScaling(Initializer):
 
 
 class GlorotUniform(_VarianceScaling):
+    """Uniform, with variance 2 / (fan in + fan out)."""
+
     counts_fan_out, normal = True, False
 
 
 class GlorotNormal(_VarianceScaling):
+    """Truncated normal, with variance 2 / (fan in + fan out)."""
+
     counts_fan_out, normal = True, True
 
 
 class HeUniform(_VarianceScaling):
+    """Uniform, with variance 2 / fan in."""
+
     counts_fan_out, normal = False, False
 
 
 class HeNormal(_VarianceScaling):
+    """Truncated normal, with variance 2 / fan in."""
+
     counts_fan_out, normal = False, True
 
 
@@ -93,4 +111,5 @@ BY_NAME: dict[str, Callable[[], Initializer]] = {
 
 
 def get(initializer: str | Initializer) -> Initializer:
+    """From a name such as "he_normal", or an initializer itself."""
     return resolve("initializer", initializer, Initializer, BY_NAME)

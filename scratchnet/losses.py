@@ -11,6 +11,8 @@ from scratchnet.utils import class_indices
 
 
 class Loss(Configurable):
+    """A subclass writes `value_and_gradient`."""
+
     def value_and_gradient(self, targets: Array, outputs: Array, step: Step) -> tuple[Array, Array]:
         """For outputs of shape (N, ...): the losses (N,), and each one's gradient with respect to its outputs."""
         raise NotImplementedError
@@ -55,6 +57,7 @@ class CategoricalCrossentropy(Loss):
 
 @twinned
 def softmax_cross_entropy(step: Step, logits: Array, targets: Array) -> tuple[Array, Array]:
+    """For (N, classes) logits and targets: the losses (N,) and their gradients (N, classes)."""
     log_p = log_softmax(logits, step)
     total = targets.sum(axis=-1, keepdims=True)  # 1, unless the targets are not probabilities
     return -(targets * log_p).sum(axis=-1), step.xp.exp(log_p) * total - targets
@@ -85,4 +88,5 @@ BY_NAME: dict[str, Callable[[], Loss]] = {
 
 
 def get(loss: str | Loss) -> Loss:
+    """From a name such as "mse", or a loss itself."""
     return resolve("loss", loss, Loss, BY_NAME)

@@ -89,6 +89,7 @@ class Sequential(Chain):
         self.layers.append(layer)
 
     def get_layer(self, name: str) -> Layer:
+        """The layer of this name."""
         by_name = {layer.name: layer for layer in self.layers}
         return by_name[one_of("name", name, list(by_name))]
 
@@ -187,6 +188,7 @@ class Sequential(Chain):
         return out
 
     def predict_on_batch(self, x: ArrayLike) -> np.ndarray:
+        """`predict` with no progress output: (N, ...) -> (N, outputs)."""
         return self.predict(x, verbose=0)
 
     def predict_labels(self, x: ArrayLike) -> np.ndarray:

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from scratchnet import layers
-from scratchnet.backend import Step, Window, get_device
-from scratchnet.backend.workers import Shard
+from scratchnet.backend import Window, solo_step
 from scratchnet.extras import needs_extra
 from scratchnet.layers import Layer
 from scratchnet.layers.kernel_layer import KernelLayer
@@ -120,7 +119,7 @@ class _Graph:
 
     def _resampled(self, layer: layers.Affine, x: str) -> str:
         height, width, _ = layer.input_shape or ()
-        rows, columns = layer.source_points((height, width, 1, 1), Step(Shard.whole(get_device("cpu"), 1), np.float64))
+        rows, columns = layer.source_points((height, width, 1, 1), solo_step(1, np.float64))
         # ONNX wants (x, y), from −1 to 1 between the image's outer edges.
         grid = np.concatenate([(2 * columns + 1) / width - 1, (2 * rows + 1) / height - 1], axis=-1)
         for_batch = self.op("Expand", grid, self.op("Concat", self.op("Shape", x, end=1), [1, 1, 1], axis=0))

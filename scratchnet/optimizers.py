@@ -178,4 +178,5 @@ BY_NAME: dict[str, Callable[[], Optimizer]] = {"sgd": SGD, "rmsprop": RMSprop, "
 
 
 def get(optimizer: str | Optimizer) -> Optimizer:
+    """From a name such as "adam", or an optimizer itself."""
     return resolve("optimizer", optimizer, Optimizer, BY_NAME)

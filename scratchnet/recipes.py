@@ -36,6 +36,7 @@ NEVER = 1 << 30  # as a patience
 
 
 def wide5() -> list[Layer]:
+    """Three wide convolutions, from a published Kannada-MNIST solution."""
     stack: list[Layer] = [RandomAffine(rotation=12, shift=0.25, zoom=0.25, shear=15)]
     for filters, size in [(64, 5), (128, 5), (256, 3)]:
         stack += [Conv2D(filters, size, padding="same", activation="relu"), MaxPooling2D(), Dropout(0.25)]
@@ -49,6 +50,7 @@ def wide5() -> list[Layer]:
 
 
 def deep9() -> list[Layer]:
+    """Nine convolutions with BatchNorm, from a published Kannada-MNIST solution."""
     stack: list[Layer] = [
         UnitNormalization(axis=(1, 2, 3)),
         RandomAffine(rotation=10, shift=0.25, zoom=0.35, shear=0.1),
@@ -62,6 +64,7 @@ def deep9() -> list[Layer]:
 
 
 def compact4() -> list[Layer]:
+    """Four unpadded convolutions, from a published Digit Recognizer solution."""
     stack: list[Layer] = []
     for filters in (32, 64):
         stack += [Conv2D(filters, 3, activation="relu"), Conv2D(filters, 3, activation="relu")]
@@ -70,6 +73,7 @@ def compact4() -> list[Layer]:
 
 
 def classic5() -> list[Layer]:
+    """Five convolutions, from a published Digit Recognizer solution. The unpublished sizes are our choice."""
     stack: list[Layer] = [RandomAffine(rotation=20, shift=0.2, zoom=0.2)]
     for filters, size, count in [(32, 5, 2), (64, 3, 3)]:
         stack += [Conv2D(filters, size, padding="same", activation="relu") for _ in range(count)]
@@ -78,10 +82,12 @@ def classic5() -> list[Layer]:
 
 
 def sprint() -> list[Layer]:
+    """The least that reaches 99% on MNIST in one epoch."""
     return [*conv_block(16, 5, pool=True), *conv_block(32, pool=True), Flatten(), Dense(128, activation="relu")]
 
 
 def quick() -> list[Layer]:
+    """Four narrow convolutions: most of the accuracy in a minute or so."""
     return [
         RandomAffine(rotation=11, shift=0.11, zoom=0.2, shear=9),
         *conv_block(24, 5, pool=True),
@@ -99,11 +105,14 @@ def conv_block(filters: int, size: int = 3, *, pool: bool = False) -> list[Layer
 
 
 def dense_block(units: int, dropout: float, momentum: float = 0.99) -> list[Layer]:
+    """(C,) -> (units,)."""
     return [Dense(units, activation="relu"), BatchNormalization(momentum=momentum), Dropout(dropout)]
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """A network and how to train it."""
+
     body: Callable[[], list[Layer]]  # from pixels in 0..1 to the features that the classifier takes
     smallest_side: int  # that the body takes; smaller images get a border
     optimizer: Callable[[LearningRate], Optimizer]
@@ -162,6 +171,7 @@ class Recipe:
 
 
 def plateau(patience: int, factor: float) -> Callable[[], Callback]:
+    """Makes a schedule that cuts the rate when validation accuracy stalls."""
     return partial(ReduceLROnPlateau, "val_accuracy", factor, patience, verbose=1, min_lr=1e-5)
 
 

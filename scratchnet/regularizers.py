@@ -5,6 +5,8 @@ from scratchnet.config import Configurable, number, resolve
 
 
 class Regularizer(Configurable):
+    """A subclass gives the scalar `penalty` of a weight, and its `gradient`, shaped like the weight."""
+
     def penalty(self, w: Array) -> Array:
         raise NotImplementedError
 
@@ -29,4 +31,5 @@ l2 = L2
 
 
 def get(regularizer: str | Regularizer | None) -> Regularizer | None:
+    """From "l2", None, or a regularizer itself."""
     return None if regularizer is None else resolve("regularizer", regularizer, Regularizer, {"l2": L2})

@@ -4,8 +4,7 @@ import numpy as np
 
 import scratchnet as sn
 from scratchnet import layers
-from scratchnet.backend import Step, batch_first, batch_inside, get_device
-from scratchnet.backend.workers import Shard
+from scratchnet.backend import batch_first, batch_inside, solo_step
 
 SPARSE = "sparse_categorical_crossentropy"
 
@@ -19,13 +18,9 @@ def relative_error(actual, expected):
     return np.linalg.norm(actual - expected) / max(np.linalg.norm(expected), 1e-30)
 
 
-def new_step(rows, dtype=np.float32, device="cpu", **options):
-    return Step(Shard.whole(get_device(device), rows), dtype, **options)
-
-
 def run_layer(layer, x, dy=None, *, training=True, device="cpu", number=0):
     """y, dx and the trainable weights' gradients, all in the callers' layout. dy is random by default."""
-    step = new_step(len(x), x.dtype, device, training=training, number=number)
+    step = solo_step(len(x), x.dtype, device, training=training, number=number)
     output_shape = layer.connect(x.shape[1:])
     for weight in layer.all_weights:
         weight.move(step.device, x.dtype)

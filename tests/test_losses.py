@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
-from helpers import SPARSE, new_step
+from helpers import SPARSE
 
 import scratchnet as sn
 from scratchnet import layers, losses
+from scratchnet.backend import solo_step
 
 
 def evaluate(head, loss, logits, targets):
@@ -14,7 +15,7 @@ def evaluate(head, loss, logits, targets):
 
 def test_huge_logits_give_exact_losses_and_finite_gradients():
     logits = np.float32([[1000, 0], [-1000, -1000]])
-    value, gradient = losses.get(SPARSE).value_and_gradient(np.array([1, 0]), logits, new_step(2))
+    value, gradient = losses.get(SPARSE).value_and_gradient(np.array([1, 0]), logits, solo_step(2))
     np.testing.assert_allclose(value, [1000, 0.6931], rtol=1e-4)
     np.testing.assert_allclose(gradient, [[1, -1], [-0.5, 0.5]], rtol=1e-6)
     assert evaluate([layers.Softmax()], SPARSE, logits, [1, 0]) == pytest.approx(500.3466)

@@ -125,3 +125,13 @@ def test_files_of_format_1_still_open(name):
     model = sn.load_model(folder / f"{name}.npz")
     np.testing.assert_allclose(model.predict(blobs(6)[0], verbose=0), np.loadtxt(folder / "predictions.txt"), atol=1e-5)
     assert model.class_names == ["top", "middle", "bottom"]
+
+
+def test_a_users_class_is_never_replaced_by_a_built_in_one_of_the_same_name(tmp_path):
+    class Tanh(layers.Identity):
+        pass
+
+    sn.Sequential([sn.Input((1,)), Tanh(), layers.Tanh()]).save(tmp_path / "model.npz")
+    with pytest.raises(ValueError, match="custom_objects"):
+        sn.load_model(tmp_path / "model.npz")
+    assert [type(each) for each in sn.load_model(tmp_path / "model.npz", {"Tanh": Tanh}).layers] == [Tanh, layers.Tanh]

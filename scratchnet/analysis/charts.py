@@ -18,6 +18,7 @@ MOST_ANNOTATED_CLASSES = 16
 
 
 def plot_class_counts(labels: ArrayLike) -> Figure:
+    """A bar for each class in the (N,) labels."""
     counts, figure = class_counts(labels), new_figure(3)
     axes = figure.subplots()
     axes.bar(range(len(counts)), counts, color=BLUE)
@@ -38,6 +39,7 @@ def plot_group_accuracy(by_group: pd.DataFrame) -> Figure:
 
 
 def plot_confusion_matrix(labels: ArrayLike, predicted: ArrayLike, title: str = "Confusion matrix") -> Figure:
+    """Counts of (N,) true labels against (N,) predicted ones."""
     matrix, figure = confusion_matrix(labels, predicted), new_figure(5.6, width=7)
     counts, axes = matrix.to_numpy(), figure.subplots()
     shade = PowerNorm(0.4, 0, counts.max())  # so that small counts off the diagonal show

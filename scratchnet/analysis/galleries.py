@@ -34,6 +34,7 @@ def plot_augmentation(layer: RandomAffine, images: np.ndarray) -> Figure:
 
 
 def plot_pca(images: np.ndarray, count: int = 2 * COLUMNS) -> Figure:
+    """The first `count` principal components, as red and blue images."""
     components, shares = principal_components(images, count)
     flat = components.mean(axis=-1)
     pictures = red_and_blue(flat, np.abs(flat).max(axis=(1, 2), keepdims=True))

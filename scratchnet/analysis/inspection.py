@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scratchnet.backend import Step, batch_first, batch_inside, get_device
+from scratchnet.backend import Step, batch_first, batch_inside, get_device, solo_step
 from scratchnet.backend.workers import Shard
 from scratchnet.config import whole_number
 from scratchnet.layers import Conv2D, Ensemble, Layer, RandomAffine
@@ -39,7 +39,7 @@ def feature_maps(model: Sequential, images: ArrayLike) -> dict[str, np.ndarray]:
     """The (N, H, W, filters) output of each Conv2D, by its name. Of an ensemble, the first member's."""
     x, maps = model.checked_inputs(images)[0], {}
     with model.engine() as engine:
-        step = Step(Shard.whole(engine.device, len(x)), model.dtype, with_backward=False)
+        step = solo_step(len(x), model.dtype, model.device, with_backward=False)
         y = step.copy(batch_inside(step.xp.asarray(x)))
         for layer in paths(model)[0]:
             y, _ = layer.forward(y, step)

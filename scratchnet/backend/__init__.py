@@ -4,7 +4,7 @@ from scratchnet.backend.device import Array, Device, Shape
 from scratchnet.backend.gpu import GpuUnavailableError
 from scratchnet.backend.layout import batch_first, batch_inside, sample_shape
 from scratchnet.backend.primitives import twinned
-from scratchnet.backend.selection import get_device
+from scratchnet.backend.selection import get_device, solo_step
 from scratchnet.backend.step import Step
 from scratchnet.backend.windows import Slide, Window
 
@@ -20,5 +20,6 @@ __all__ = [
     "batch_inside",
     "get_device",
     "sample_shape",
+    "solo_step",
     "twinned",
 ]

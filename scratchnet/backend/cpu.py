@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
+from scratchnet.backend.cpu_pooling import max_pool, max_pool_backward
 from scratchnet.backend.device import Array, Device, Product, Shape
 from scratchnet.backend.memory import CACHE_LINE_BYTES, MemoryPool
 
@@ -20,6 +22,7 @@ class Cpu(Device):
     xp: Any = np
     block_bytes = 1 << 19
     inference_values = 1 << 22
+    twins = MappingProxyType({"max_pool": max_pool, "max_pool_backward": max_pool_backward})
 
     def __init__(self) -> None:
         self.pool = MemoryPool()

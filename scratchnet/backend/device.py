@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from types import MappingProxyType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,7 +16,7 @@ class Device(ABC):
     xp: Any  # the array module: numpy or cupy
     block_bytes: int  # long computations go block by block, so that their temporaries stay in the cache
     inference_values: int  # in a worker's widest activation, when the batch size is ours to choose
-    twins: Mapping[str, Callable[..., Any]] = MappingProxyType({})  # its own versions of `@twinned` functions
+    twins: Mapping[str, Callable[..., Any]]  # its own versions of `@twinned` functions
 
     @abstractmethod
     def empty(self, shape: Shape, dtype: np.dtype) -> Array:

@@ -19,7 +19,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def twinned(plain: Function) -> Function:
-    """Marks a function of a step that a GPU runs as one kernel: see its namesake in cuda/twins.py."""
+    """Marks a plain definition for which a device may run a faster twin, of the same name and result."""
 
     @wraps(plain)
     def on_device(step: "Primitives", *arguments: Any, **options: Any) -> Any:

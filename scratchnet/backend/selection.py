@@ -1,8 +1,14 @@
 """From a device's name to the device."""
 
+from typing import Any
+
+from numpy.typing import DTypeLike
+
 from scratchnet.backend.cpu import Cpu
 from scratchnet.backend.device import Device
 from scratchnet.backend.gpu import Gpu, GpuUnavailableError, GraphGpu
+from scratchnet.backend.step import Step
+from scratchnet.backend.workers import Shard
 
 DEVICE_NAMES = ("cpu", "gpu", "gpu-graph", "auto")
 
@@ -17,3 +23,8 @@ def get_device(name: str) -> Device:
         if name != "auto":
             raise
         return Cpu()
+
+
+def solo_step(rows: int, dtype: DTypeLike = "float32", device: str = "cpu", **mode: Any) -> Step:
+    """A step for a whole batch of `rows`, to call a layer's forward and backward by hand."""
+    return Step(Shard(get_device(device), range(rows), rows), dtype, **mode)

@@ -44,8 +44,13 @@ class Step(Primitives):
         """If not, the layer's backward may return None for it."""
         return layer is not self.last_in_backward
 
-    def sum_across_workers(self, part: Array) -> Array:
-        return self.shard.sum(part)
+    def values_per_channel(self, x: Array) -> int:
+        """In the whole batch, of which x (..., N, C) is this step's part."""
+        return self.batch_size * math.prod(x.shape[:-2])
+
+    def batch_mean(self, sums: Array, x: Array) -> Array:
+        """From sums over each channel of x, the means over the whole batch."""
+        return self.shard.sum(sums) / self.values_per_channel(x)
 
     @twinned
     def uniform(self, seed: int, shape: Shape) -> Array:

@@ -34,10 +34,6 @@ class Shard:
     meeting: Meeting | None = None  # with the other threads of this process
     cluster: Cluster = ALONE
 
-    @classmethod
-    def whole(cls, device: Device, batch_size: int) -> "Shard":
-        return cls(device, range(batch_size), batch_size)
-
     @property
     def slice(self) -> slice:
         return slice(self.rows.start, self.rows.stop)

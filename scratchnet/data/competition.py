@@ -29,6 +29,8 @@ USUAL_PLACES = (
 
 @dataclass(frozen=True)
 class Competition:
+    """A training set, and whatever other sets came with it."""
+
     train: ImageSet  # always has labels
     test: ImageSet | None = None  # always has ids
     dig: ImageSet | None = None  # Dig-MNIST: other writers and another scanner

@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from scratchnet import initializers, regularizers
-from scratchnet.backend import Array, Device, Shape, Step, batch_inside, get_device, sample_shape
-from scratchnet.backend.workers import Shard
+from scratchnet.backend import Array, Device, Shape, Step, batch_inside, get_device, sample_shape, solo_step
 from scratchnet.config import Configurable, whole_number
 from scratchnet.initializers import Initializer
 from scratchnet.regularizers import Regularizer
@@ -94,6 +93,7 @@ class Layer(Configurable):
         return self.trainable and step.learning
 
     def record(self, grads: Grads, step: Step) -> None:
+        """Add this layer's gradients to the step's."""
         for name, weight in self.own_weights.items():
             if not (weight.learned and self.learns(step)):
                 continue
@@ -136,7 +136,7 @@ class Layer(Configurable):
         """Found by running one blank sample, so no layer needs a formula for it."""
         blank = batch_inside(np.zeros((1, *input_shape), np.float32))
         with np.errstate(all="ignore"):
-            y, _ = self.forward(blank, Step(Shard.whole(get_device("cpu"), 1), np.float32, with_backward=False))
+            y, _ = self.forward(blank, solo_step(1, with_backward=False))
         return sample_shape(y)
 
     def inner_layers(self) -> list["Layer"]:
@@ -171,6 +171,7 @@ class Layer(Configurable):
         return [weight for weight in self.weights if weight.trainable]
 
     def count_params(self) -> int:
+        """The number of values in all weights, moving statistics included."""
         return sum(weight.value.size for weight in self.weights)
 
     def get_weights(self) -> list[np.ndarray]:

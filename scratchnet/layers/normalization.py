@@ -64,11 +64,10 @@ class BatchNormalization(Layer):
     def centre(self, x: Array, step: Step, offset: Array | float = 0) -> tuple[Array, Array]:
         """Of the input x + offset: its distance from the mean, and 1 / std. Their product is x_hat."""
         if step.training and self.trainable:
-            count = _values_per_channel(x, step)
-            mean = step.sum_across_workers(step.channel_sums(x)) / count
+            mean = step.batch_mean(step.channel_sums(x), x)
             centred = step.channel_affine(x, None, -mean)  # first, as E[x²] − E[x]² would cancel badly
-            variance = step.sum_across_workers(step.channel_dots(centred, centred)) / count
-            if count > 1:  # a single value says nothing about the variance
+            variance = step.batch_mean(step.channel_dots(centred, centred), x)
+            if step.values_per_channel(x) > 1:  # a single value says nothing about the variance
                 step.updates.append(partial(self._track, mean + offset, variance, step))
         else:
             centred, variance = step.channel_affine(x, None, offset - self.moving_mean), self.moving_variance
@@ -84,8 +83,7 @@ class BatchNormalization(Layer):
         gain = self.gamma * inverse_std
         if not (step.training and self.trainable):
             return step.channel_affine(dy, gain, 0), grads
-        sums = step.sum_across_workers(step.xp.stack([grads["beta"], grads["gamma"]]))
-        mean_dy, mean_dy_x_hat = sums / _values_per_channel(dy, step)
+        mean_dy, mean_dy_x_hat = step.batch_mean(step.xp.stack([grads["beta"], grads["gamma"]]), dy)
         dx = step.channel_mix(dy, gain, centred, -gain * inverse_std * mean_dy_x_hat, -gain * mean_dy)
         return dx, grads
 
@@ -99,10 +97,6 @@ class BatchNormalization(Layer):
     def on_weights_set(self) -> None:
         """Statistics that were set are not arbitrary, so the plain averaging ends."""
         self.batches_seen.fill(math.ceil(1 / (1 - self.momentum)))
-
-
-def _values_per_channel(x: Array, step: Step) -> int:
-    return step.batch_size * math.prod(x.shape[:-2])
 
 
 class UnitNormalization(Layer):

@@ -15,7 +15,7 @@ def gather_gradients(step: Step) -> Sequence[dict[Weight, Array]]:
         return step.shard.gather(step.gradients)
     parts = [gradient.reshape(-1) for gradient in step.gradients.values()]
     bounds = [0, *accumulate(map(len, parts))]
-    total = step.sum_across_workers(step.xp.concatenate(parts, out=step.empty((bounds[-1],))))
+    total = step.shard.sum(step.xp.concatenate(parts, out=step.empty((bounds[-1],))))
     return [{weight: total[slice(*part)] for weight, part in zip(step.gradients, pairwise(bounds), strict=True)}]
 
 
@@ -23,7 +23,7 @@ def update_weights(step: Step, shares: Sequence[dict[Weight, Array]], optimizer:
     """Update this worker's part of the weights: in blocks that stay in the cache, or on a GPU in one launch."""
     blocks = [(w, block) for w in shares[0] for block in step.device.blocks(w.value.size, 2 * step.dtype.itemsize)]
     blocks.sort(key=lambda item: item[1].start - item[1].stop)  # dealt out by size, so that all get as much
-    rule, tensors = step.device.twins and _kernel_rule(optimizer), []
+    rule, tensors = None if step.device.name == "cpu" else _kernel_rule(optimizer), []
     for weight, block in blocks[step.shard.rank :: step.shard.threads]:
         w, slots = weight.value.reshape(-1)[block], optimizer.slots(weight)[:, block]
         first, *others = (share[weight].reshape(-1)[block] for share in shares)
@@ -34,7 +34,7 @@ def update_weights(step: Step, shares: Sequence[dict[Weight, Array]], optimizer:
             tensors.append((w, g, slots))
         else:
             optimizer.apply(w, g, list(slots), rates, step)
-    if isinstance(rule, twins.Rule):
+    if rule:
         twins.update(step, tensors, rule, *rates)
 
 

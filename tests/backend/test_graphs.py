@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import SPARSE, Scale, assert_same_weights, blobs, new_step, normal, relative_error, small_cnn
+from helpers import SPARSE, Scale, assert_same_weights, blobs, normal, relative_error, small_cnn
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from simulated_gpu import card, cublas
@@ -10,6 +10,7 @@ from strategies import LAYERS
 
 import scratchnet as sn
 from scratchnet import layers
+from scratchnet.backend import solo_step
 from scratchnet.backend.cuda.graph import Graph
 
 DEVICES = ("gpu", "gpu-graph")
@@ -17,7 +18,7 @@ DEVICES = ("gpu", "gpu-graph")
 
 @given(st.tuples(*[st.integers(1, 9)] * 3), st.tuples(*[st.sampled_from(["plain", "transposed", "strided"])] * 2))
 def test_products_take_operands_in_any_layout(gpu, sizes, layouts):
-    step, host, moved = new_step(1, np.float64, "gpu-graph"), [], []
+    step, host, moved = solo_step(1, np.float64, "gpu-graph"), [], []
     for shape, layout in zip((sizes[:2], sizes[1:]), layouts, strict=True):
         host.append(normal(*shape, dtype=np.float64))
         if layout == "transposed":
@@ -88,7 +89,7 @@ def test_a_users_layer_runs_uncaptured_and_says_so(gpu):
 
 @pytest.mark.parametrize("misuse", [lambda xp, a: a @ a, lambda xp, a: float(a.sum()), lambda xp, a: xp.asarray([1])])
 def test_a_failed_capture_reports_its_cause_and_ends(double, misuse):
-    xp = new_step(1, device="gpu").xp
+    xp = solo_step(1, device="gpu").xp
     a = xp.ones((2, 2))
     with pytest.raises(RuntimeError, match="captur"):
         Graph(xp, lambda: misuse(xp, a))

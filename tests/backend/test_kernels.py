@@ -1,14 +1,14 @@
-"""Each CUDA kernel against the plain definition. tests/integration runs this file again under AddressSanitizer."""
+"""Each device's twins against the plain definitions. tests/integration runs this file again under AddressSanitizer."""
 
 import numpy as np
 import pytest
-from helpers import new_step, normal
+from helpers import normal
 from hypothesis import given
 from hypothesis import strategies as st
 from strategies import fitting_images, paddings, pairs
 
 from scratchnet import losses, optimizers
-from scratchnet.backend import Step, Window, get_device
+from scratchnet.backend import Step, Window, get_device, solo_step
 from scratchnet.backend.cuda import launch, twins
 from scratchnet.backend.workers import Shard
 from scratchnet.layers import pooling, resampling
@@ -95,7 +95,9 @@ def test_a_twin_matches_its_definition(gpu, monkeypatch, name, data, dtype, few_
     monkeypatch.setattr(launch, "BLOCKS", 2 if few_blocks else 4096)  # so that threads loop
     function, arguments = data.draw(CASES[name])
     results = []
-    for device in map(get_device, ("cpu", gpu)):
+    plain = get_device("cpu")
+    plain.twins = {}
+    for device in (plain, get_device("cpu"), get_device(gpu)):
         rows = arguments[1][-2] if name in ("uniform", "bernoulli") else 1
         step = Step(Shard(device, range(3, 3 + rows), 999), dtype, number=7)
         moved = [
@@ -104,29 +106,30 @@ def test_a_twin_matches_its_definition(gpu, monkeypatch, name, data, dtype, few_
         ]
         result = function(step, *moved)
         results.append([device.to_host(each) for each in (result if isinstance(result, tuple) else [result])])
-    for expected, actual in zip(*results, strict=True):
-        tolerance = 200 * np.finfo(dtype).eps
-        np.testing.assert_allclose(actual, expected, tolerance, tolerance, strict=True)
+    tolerance = 200 * np.finfo(dtype).eps
+    for expected, *of_twins in zip(*results, strict=True):
+        for actual in of_twins:
+            np.testing.assert_allclose(actual, expected, tolerance, tolerance, strict=True)
 
 
 def test_long_sums_take_two_stages(gpu):
-    x, step = normal(50, 60, 7, 3, dtype=np.float64), new_step(7, np.float64, gpu)
+    x, step = normal(50, 60, 7, 3, dtype=np.float64), solo_step(7, np.float64, gpu)
     np.testing.assert_allclose(step.device.to_host(step.channel_sums(step.xp.asarray(x))), x.sum(axis=(0, 1, 2)))
 
 
 def test_strided_and_integer_arrays_are_converted_for_the_kernel(gpu):
-    x, step = np.arange(24).reshape(4, 6), new_step(6, device=gpu)
+    x, step = np.arange(24).reshape(4, 6), solo_step(6, device=gpu)
     np.testing.assert_equal(step.device.to_host(step.channel_sums(step.xp.asarray(x).T)), x.sum(axis=1))
 
 
 def test_one_update_takes_more_tensors_than_one_launch_holds(gpu, monkeypatch):
     monkeypatch.setattr(twins, "BLOCKS", 8)
-    step, adam = new_step(1, device=gpu), optimizers.Adam(amsgrad=True)
+    step, adam = solo_step(1, device=gpu), optimizers.Adam(amsgrad=True)
     tensors = [(normal(n), normal(n, seed=1), abs(normal(3, n, seed=2))) for n in range(1, 700, 7)]
     moved = [tuple(map(step.xp.asarray, each)) for each in tensors]
     twins.update(step, moved, twins.Rule("Adam", 0.9, 0.999, 1e-7, True), step.full((1,), 0.1), None)
     for (w, g, slots), on_gpu in zip(tensors, moved, strict=True):
-        adam.update(w, g, list(slots), 0.1, new_step(1))
+        adam.update(w, g, list(slots), 0.1, solo_step(1))
         np.testing.assert_allclose(step.device.to_host(on_gpu[0]), w, atol=1e-5)
         np.testing.assert_allclose(step.device.to_host(on_gpu[2]), slots, atol=1e-6)
 
@@ -136,7 +139,7 @@ def test_one_update_takes_more_tensors_than_one_launch_holds(gpu, monkeypatch):
     [lambda step, y: y.T, lambda step, y: y.astype(np.float64), lambda step, y: 0, lambda step, y: np.ones((2, 3))],
 )
 def test_the_double_checks_arguments_against_the_c_signature(double, wrong):
-    step = new_step(2, device="gpu")
+    step = solo_step(2, device="gpu")
     y = step.empty((2, 3))
     with pytest.raises(TypeError, match=r"does not fit real\* out"):
         launch.launch_over(step, "uniform", 1, 6, np.uint64(0), None, np.int64(0), wrong(step, y))

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from cupy.cuda import nvrtc
-from helpers import new_step
 from simulated_gpu.arrays import ndarray
 from simulated_gpu.kernels import KERNEL
 
+from scratchnet.backend import solo_step
 from scratchnet.backend.cuda.launch import launch, source
 from scratchnet.backend.random import bernoulli_limit, random_factors
 
@@ -60,7 +60,7 @@ def test_the_sanitizer_catches_a_planted_overrun():
 
 def test_indices_reach_past_two_to_the_thirty_one(double):
     """Only the first 64 columns of each row run."""
-    step, pixels, columns = new_step(1, device="gpu"), 2**11 + 1, 2**20
+    step, pixels, columns = solo_step(1, device="gpu"), 2**11 + 1, 2**20
     out = ndarray(np.zeros((pixels, columns), bool))  # pages that are never written cost nothing
     place = np.uint64(0), None, np.int64(0)
     launch(step, "bernoulli", (1, 7), (64, 1), pixels, columns, *place, bernoulli_limit(0.5), out)

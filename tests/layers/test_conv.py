@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
-from helpers import new_step, normal, relative_error, run_layer
+from helpers import normal, relative_error, run_layer
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from strategies import convs, fitting_images, paddings, pairs
 
 import scratchnet as sn
 from scratchnet import layers
-from scratchnet.backend import Window
+from scratchnet.backend import Window, solo_step
 from scratchnet.layers.conv import Im2colConv
 from scratchnet.layers.conv_cost import tilings
 from scratchnet.layers.transform_conv import TransformConv
@@ -97,13 +97,13 @@ def test_large_layers_choose_the_transform_and_stay_precise(shape, filters, kern
     layer = layers.Conv2D(filters, kernel, stride, padding)
     assert_matches_naive(layer, shape, tolerance=1e-5)
     x = np.empty((*shape[1:3], shape[0], shape[3]))
-    assert isinstance(layer.algorithm(layer.window, x, new_step(shape[0])), TransformConv)
+    assert isinstance(layer.algorithm(layer.window, x, solo_step(shape[0])), TransformConv)
 
 
 def test_dilated_layers_use_im2col():
     layer = layers.Conv2D(128, 5, padding="same", dilation_rate=2)
     layer.connect((14, 14, 64))
-    assert isinstance(layer.algorithm(layer.window, np.empty((14, 14, 64, 64)), new_step(64)), Im2colConv)
+    assert isinstance(layer.algorithm(layer.window, np.empty((14, 14, 64, 64)), solo_step(64)), Im2colConv)
 
 
 def test_pixels_that_no_window_reaches_still_get_a_gradient():

@@ -4,14 +4,14 @@ import copy
 
 import numpy as np
 import pytest
-from helpers import new_step, normal, run_layer
+from helpers import normal, run_layer
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from strategies import LAYERS
 
 import scratchnet as sn
 from scratchnet import layers
-from scratchnet.backend import batch_inside
+from scratchnet.backend import batch_inside, solo_step
 from scratchnet.layers.samples import one_of_each
 
 every_layer = pytest.mark.parametrize("kind", LAYERS)
@@ -48,7 +48,7 @@ def test_a_pass_changes_neither_its_arguments_nor_the_layer(kind, data):
     layer, shape = data.draw(LAYERS[kind])
     layer.connect(shape[1:])
     before = copy.deepcopy(layer)
-    x, step = batch_inside(normal(*shape)).copy(), new_step(shape[0], training=True)
+    x, step = batch_inside(normal(*shape)).copy(), solo_step(shape[0], training=True)
     x.flags.writeable = False
     y, cache = layer.forward(x, step)
     dy = normal(*y.shape)

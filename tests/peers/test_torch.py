@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 import torch
-from helpers import new_step, normal, run_layer
+from helpers import normal, run_layer
 from torch.nn import functional
 
 import scratchnet as sn
 from scratchnet import layers
+from scratchnet.backend import solo_step
 
 
 def conv(**options):
@@ -52,7 +53,7 @@ def test_pooling_breaks_ties_the_same_way():
 @pytest.mark.parametrize(("fill_mode", "padding_mode"), [("nearest", "border"), ("constant", "zeros")])
 def test_random_affine_samples_as_grid_sample_does(fill_mode, padding_mode):
     layer = layers.RandomAffine(rotation=30, shift=0.2, zoom=0.3, shear=15, fill_mode=fill_mode)
-    rows, columns = layer._source_points((9, 7, 4, 2), new_step(4, np.float64))
+    rows, columns = layer._source_points((9, 7, 4, 2), solo_step(4, np.float64))
     grid = torch.tensor(np.stack([columns / 3 - 1, rows / 4 - 1], axis=-1)).permute(2, 0, 1, 3)
     x = normal(4, 9, 7, 2, dtype=np.float64)
     assert_agrees(layer, lambda x: functional.grid_sample(x, grid, padding_mode=padding_mode, align_corners=True), x)
@@ -63,6 +64,6 @@ def test_smoothed_cross_entropy():
     expected = functional.cross_entropy(logits, torch.tensor(labels), label_smoothing=0.2, reduction="none")
     expected.sum().backward()
     loss = sn.losses.SparseCategoricalCrossentropy(label_smoothing=0.2)
-    value, gradient = loss.value_and_gradient(labels, logits.detach().numpy(), new_step(6, np.float64))
+    value, gradient = loss.value_and_gradient(labels, logits.detach().numpy(), solo_step(6, np.float64))
     np.testing.assert_allclose(value, expected.detach().numpy())
     np.testing.assert_allclose(gradient, logits.grad.numpy())

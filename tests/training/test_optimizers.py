@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
-from helpers import new_step
 
 import scratchnet as sn
 from scratchnet import layers, optimizers
+from scratchnet.backend import solo_step
 
 
 def path(optimizer, gradients, start=0.0):
     w, slots, places = np.full(1, start), np.zeros((optimizer.slot_count, 1)), []
-    step = new_step(1, np.float64)
+    step = solo_step(1, np.float64)
     for t, g in enumerate(gradients, start=1):
         rates = optimizer.rates(np.full(1, optimizer.learning_rate), np.full(1, t), step)
         optimizer.apply(w, np.full(1, g), list(slots), rates, step)
