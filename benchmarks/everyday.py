@@ -88,7 +88,7 @@ def augmentation_share() -> float:
 
 def main() -> None:
     print(hardware(), end="\n\n")
-    rows = [("Call, on wide5 unless stated", "Seconds", "At 10×", "MiB allocated", "At 10×")]
+    rows: list[tuple[str, ...]] = [("Call, on wide5 unless stated", "Seconds", "At 10×", "MiB allocated", "At 10×")]
     for (name, usual), (_, large) in zip(sized_calls(1), sized_calls(10), strict=True):
         rows.append(
             (

@@ -16,7 +16,7 @@ def finite_differences() -> Figure:
     axes = figure.subplots()
     for dtype, colour in ((np.float32, RED), (np.float64, BLUE)):
         x, h = points.astype(dtype), nudges.astype(dtype)[:, None]
-        errors = np.abs((np.exp(x + h) - np.exp(x - h)) / (2 * h) / np.exp(points) - 1)
+        errors = np.abs((np.exp(np.add(x, h)) - np.exp(np.subtract(x, h))) / np.add(h, h) / np.exp(points) - 1)
         axes.loglog(nudges, errors.mean(axis=1), color=colour, label=dtype.__name__)
     axes.set(xlabel="nudge h", ylabel="relative error", title="Central differences of exp(x)")
     axes.legend(frameon=False)

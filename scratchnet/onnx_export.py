@@ -53,10 +53,10 @@ class _Graph:
         return self.nodes[-1].output[0]
 
     def layer(self, layer: Layer, x: str) -> str:
-        if not _runs_built_in_code(layer):
-            raise ValueError(f"Cannot export the layer {layer.name}: {type(layer).__name__} has no ONNX form.")
         weights = {name: weight.numpy() for name, weight in layer.own_weights.items()}
         match layer:
+            case _ if not _runs_built_in_code(layer):
+                pass
             case layers.Chain():
                 for inner in layer.layers:
                     x = self.layer(inner, x)
@@ -67,10 +67,12 @@ class _Graph:
                 return self.layer(layer.activation, x)
             case layers.LeakyReLU(negative_slope=slope):
                 return self.op("LeakyRelu", x, alpha=slope) if slope else self.op("Relu", x)
-            case layers.Sigmoid() | layers.Tanh() | layers.Softmax():
-                return self.op(
-                    next(n for n in ("Sigmoid", "Tanh", "Softmax") if isinstance(layer, getattr(layers, n))), x
-                )
+            case layers.Sigmoid():
+                return self.op("Sigmoid", x)
+            case layers.Tanh():
+                return self.op("Tanh", x)
+            case layers.Softmax():
+                return self.op("Softmax", x)
             case layers.BatchNormalization():
                 gain = weights.get("gamma", 1) / np.sqrt(weights["moving_variance"] + layer.epsilon)
                 return self.op("Add", self.op("Mul", x, gain), weights.get("beta", 0) - gain * weights["moving_mean"])
@@ -93,17 +95,9 @@ class _Graph:
                 return self.op("Div", total, float(len(layer.members)))
             case layers.Residual():
                 return self.op("Add", self.layer(layer.body, x), self.layer(layer.shortcut, x))
-            case layers.SqueezeExcitation():
-                return self.op("Mul", x, self.op("Unsqueeze", self.layer(layer.gate, x), [1, 2]))
             case layers.Affine():
                 return self._resampled(layer, x)
-            case (
-                layers.Identity()
-                | layers.Dropout()
-                | layers.RandomAffine()
-                | layers.RandomElastic()
-                | layers.RandomThickness()
-            ):
+            case layers.Identity() | layers.Dropout() | layers.RandomAffine():
                 return x
         raise ValueError(f"Cannot export the layer {layer.name}: {type(layer).__name__} has no ONNX form.")
 

@@ -33,7 +33,7 @@ def pixel_style(images: np.ndarray) -> PixelStyle | None:
     offsets = []  # of each image's centre of mass from the middle, as a fraction of the side
     for profile in (ink.sum(axis=2), ink.sum(axis=1)):
         position = (np.arange(profile.shape[1]) + 0.5) / profile.shape[1] - 0.5
-        offsets.append(np.abs(profile @ position) / (profile.sum(axis=1) + 1e-9))
+        offsets.append(np.abs((profile * position).sum(axis=1)) / (profile.sum(axis=1) + 1e-9))
     centred = np.mean(np.abs(border - background) > 0.1) < 0.02 and np.median(np.maximum(*offsets)) < 0.06
     return {"brightest": largest, "background": background, "centred": bool(centred)}
 

@@ -22,6 +22,7 @@ from scratchnet.layers import (
     RandomAffine,
     ReLU,
     Rescaling,
+    Residual,
     SpatialDropout2D,
     UnitNormalization,
     ZeroPadding2D,
@@ -29,7 +30,7 @@ from scratchnet.layers import (
 from scratchnet.losses import SparseCategoricalCrossentropy
 from scratchnet.models import Sequential
 from scratchnet.optimizers import Adam, LearningRate, Optimizer, RMSprop
-from scratchnet.schedules import OneCycle
+from scratchnet.schedules import CosineDecay, LearningRateSchedule, OneCycle
 
 LONGEST_SIDE = 64  # larger images are shrunk: the first dense layer grows with their area
 NEVER = 1 << 30  # as a patience
@@ -82,26 +83,40 @@ def classic5() -> list[Layer]:
 
 
 def sprint() -> list[Layer]:
-    """The least that reaches 99% on MNIST in one epoch."""
-    return [*conv_block(16, 5, pool=True), *conv_block(32, pool=True), Flatten(), Dense(128, activation="relu")]
-
-
-def quick() -> list[Layer]:
-    """Four narrow convolutions: most of the accuracy in a minute or so."""
+    """Little enough to see MNIST once in about a second. The stride spares most of the work on full-size images."""
     return [
-        RandomAffine(rotation=11, shift=0.11, zoom=0.2, shear=9),
-        *conv_block(24, 5, pool=True),
-        *conv_block(48, pool=True),
-        *conv_block(48),
-        *conv_block(96, pool=True),
-        *(Flatten(), Dense(128, use_bias=False), BatchNormalization(momentum=0.9), ReLU()),
+        *normalized(Conv2D(32, 6, 2, use_bias=False), pool=True),
+        *normalized(Conv2D(96, 3, use_bias=False), pool=True),
+        Flatten(),
+        *normalized(Dense(192, use_bias=False)),
     ]
 
 
-def conv_block(filters: int, size: int = 3, *, pool: bool = False) -> list[Layer]:
-    """Pooling comes first, so that BatchNorm meets a quarter of the values."""
-    conv = Conv2D(filters, size, padding="same", use_bias=False)
-    return [conv, *([MaxPooling2D()] if pool else []), BatchNormalization(momentum=0.9), ReLU()]
+def quick() -> list[Layer]:
+    """Four narrow convolutions: most of the accuracy in about a minute."""
+    stack: list[Layer] = [RandomAffine(rotation=11, shift=0.11, zoom=0.2, shear=9)]
+    for filters, size, pool in [(32, 5, True), (64, 3, True), (96, 3, False), (128, 3, True)]:
+        stack += normalized(Conv2D(filters, size, padding="same", use_bias=False), pool=pool)
+    return [*stack, Flatten(), *normalized(Dense(128, use_bias=False))]
+
+
+def champion() -> list[Layer]:
+    """Twice as wide as quick, with residual blocks."""
+    stack: list[Layer] = [RandomAffine(rotation=11, shift=0.11, zoom=0.2, shear=9)]
+    for filters, size in [(64, 5), (128, 3)]:
+        stack += normalized(Conv2D(filters, size, padding="same", use_bias=False), pool=True)
+        stack.append(Residual(normalized(Conv2D(filters, 3, padding="same", use_bias=False))))
+    return [
+        *stack,
+        *normalized(Conv2D(256, 3, padding="same", use_bias=False), pool=True),
+        Flatten(),
+        *normalized(Dense(256, use_bias=False)),
+    ]
+
+
+def normalized(layer: Layer, *, pool: bool = False) -> list[Layer]:
+    """`layer`, BatchNorm and ReLU. Pooling comes before those, so that they meet a quarter of the values."""
+    return [layer, *([MaxPooling2D()] if pool else []), BatchNormalization(momentum=0.9), ReLU()]
 
 
 def dense_block(units: int, dropout: float, momentum: float = 0.99) -> list[Layer]:
@@ -123,7 +138,7 @@ class Recipe:
     monitor: str = "val_accuracy"  # the score whose best epoch is kept
     patience: int = NEVER  # epochs without a better score before training stops
     schedule: Callable[[], Callback] | None = None
-    one_cycle: bool = False  # the learning rate is then the peak, and the last epoch is kept
+    cycle: Callable[[float, int], LearningRateSchedule] | None = None  # from peak and steps; the last epoch is kept
     label_smoothing: float = 0.0
     by_writer: bool = False  # validate on whole writers, where they are known
     folds: int | None = None
@@ -151,13 +166,13 @@ class Recipe:
         ]
         model = Sequential([Input(image_shape), *stack], device=device, name=self.name)
         steps = self.epochs * -(-rows // self.batch_size)
-        optimizer = self.optimizer(OneCycle(self.learning_rate, steps) if self.one_cycle else self.learning_rate)
+        optimizer = self.optimizer(self.cycle(self.learning_rate, steps) if self.cycle else self.learning_rate)
         model.compile(optimizer, SparseCategoricalCrossentropy(label_smoothing=self.label_smoothing), ["accuracy"])
         return model
 
     def callbacks(self, verbose: int = 1) -> list[Callback]:
         """For a `fit` with validation: the schedule, and keeping the best epoch."""
-        if self.one_cycle:
+        if self.cycle:
             return []
         keep_best = EarlyStopping(self.monitor, patience=self.patience, restore_best_weights=True, verbose=verbose)
         return [self.schedule(), keep_best] if self.schedule else [keep_best]
@@ -175,6 +190,22 @@ def plateau(patience: int, factor: float) -> Callable[[], Callback]:
     return partial(ReduceLROnPlateau, "val_accuracy", factor, patience, verbose=1, min_lr=1e-5)
 
 
+def cosine(peak: float, steps: int) -> CosineDecay:
+    """It warms up over the first tenth of the steps."""
+    return CosineDecay(peak / 50, steps - steps // 10, warmup_target=peak, warmup_steps=steps // 10)
+
+
+_for_new_writers = partial(
+    Recipe,
+    smallest_side=8,
+    optimizer=Adam,
+    learning_rate=0.01,
+    batch_size=128,
+    cycle=cosine,
+    label_smoothing=0.02,
+    by_writer=True,
+    views=({"zoom": -0.1}, {"zoom": 0.1}),
+)
 RECIPES = {
     recipe.name: recipe
     for recipe in [
@@ -182,7 +213,19 @@ RECIPES = {
         Recipe(deep9, 8, Adam, 0.001, batch_size=100, epochs=15, validation_split=0.2),
         Recipe(compact4, 16, Adam, 0.001, batch_size=32, epochs=30, monitor="val_loss", patience=2),
         Recipe(classic5, 4, RMSprop, 0.001, batch_size=64, epochs=12, schedule=plateau(2, 0.6)),
-        Recipe(quick, 8, Adam, 0.01, batch_size=128, epochs=12, one_cycle=True, label_smoothing=0.02, by_writer=True),
+        Recipe(
+            sprint,
+            20,
+            partial(Adam, beta_1=0.7, beta_2=0.9),
+            0.015,
+            batch_size=256,
+            epochs=1,
+            validation_split=0.02,
+            cycle=OneCycle,
+            label_smoothing=0.1,
+        ),
+        _for_new_writers(quick, epochs=8),
+        _for_new_writers(champion, epochs=12, folds=5),
     ]
 }
 

@@ -50,8 +50,6 @@ rates = st.sampled_from([0, 0.2, 0.7])
 LAYERS = {
     "Activation": case(layers.Activation, either, activations),
     "Affine": case(layers.Affine, images, st.floats(-90, 90), st.floats(-0.5, 0.5), st.floats(-0.5, 1)),
-    "RandomElastic": case(layers.RandomElastic, images, st.floats(0, 0.3), sizes(1, 4)),
-    "RandomThickness": case(layers.RandomThickness, images, st.floats(0, 0.9)),
     "Residual": case(
         lambda: layers.Residual(
             [layers.Conv2D(3, 3, 2, "same"), layers.BatchNormalization(), layers.Residual(layers.Dense(3, "tanh"))],
@@ -59,7 +57,6 @@ LAYERS = {
         ),
         images,
     ),
-    "SqueezeExcitation": case(layers.SqueezeExcitation, images, sizes(1, 3)),
     "TestTimeAugmentation": case(
         lambda: layers.TestTimeAugmentation(layers.Dense(3, "softmax"), [layers.Affine(9), layers.Affine(zoom=0.2)]),
         images,

@@ -14,8 +14,11 @@ MODULES = (
 )
 
 
-@pytest.mark.parametrize("page", sorted(ROOT.glob("docs/guide/[0-9]*.md")), ids=lambda page: page.stem)
-def test_a_chapter_runs_as_one_script(page):
+@pytest.mark.parametrize(
+    "page", [*sorted(ROOT.glob("docs/guide/[0-9]*.md")), *ROOT.glob("docs/api.md")], ids=lambda page: page.stem
+)
+def test_a_page_runs_as_one_script(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     blocks = re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
     assert "assert" in blocks[-1]
     exec(compile("\n".join(blocks), page, "exec"), {"__name__": "__main__"})

@@ -133,7 +133,7 @@ class Experiment:
         """With no rows left to validate on, follow the learning rates and the best epoch that validation found."""
         epochs = best_epochs(table)["best_epoch_by_moving_average"]
         callbacks: list[Callback] = [LearningRateScheduler(lambda epoch, _: table["learning_rate"][epoch])]
-        if self.recipe.one_cycle:
+        if self.recipe.cycle:
             epochs, callbacks = self.recipe.epochs, []
         print(f"Refitting on all rows for {epochs} epochs")
         return self._fit(0, np.arange(len(self.classes)), epochs, callbacks, self.cluster, None)

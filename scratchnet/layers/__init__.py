@@ -1,9 +1,8 @@
 """Every layer, each with its forward pass and its hand-derived backward pass side by side."""
 
 from scratchnet.layers.activations import Activation, Identity, LeakyReLU, ReLU, Sigmoid, Softmax, Tanh
-from scratchnet.layers.augmentation import RandomAffine, RandomElastic, RandomThickness
+from scratchnet.layers.augmentation import RandomAffine
 from scratchnet.layers.base import Layer
-from scratchnet.layers.blocks import Residual, SqueezeExcitation
 from scratchnet.layers.chain import Chain
 from scratchnet.layers.conv import Conv2D
 from scratchnet.layers.dense import Dense
@@ -15,6 +14,7 @@ from scratchnet.layers.pooling import AveragePooling2D, GlobalAveragePooling2D, 
 from scratchnet.layers.resampling import Affine
 from scratchnet.layers.rescaling import Rescaling
 from scratchnet.layers.reshaping import Flatten, Reshape, ZeroPadding2D
+from scratchnet.layers.residual import Residual
 
 # Keras's short names
 AvgPool2D, MaxPool2D = AveragePooling2D, MaxPooling2D
@@ -43,8 +43,6 @@ __all__ = [
     "MaxPool2D",
     "MaxPooling2D",
     "RandomAffine",
-    "RandomElastic",
-    "RandomThickness",
     "ReLU",
     "Rescaling",
     "Reshape",
@@ -52,7 +50,6 @@ __all__ = [
     "Sigmoid",
     "Softmax",
     "SpatialDropout2D",
-    "SqueezeExcitation",
     "Tanh",
     "TestTimeAugmentation",
     "UnitNormalization",

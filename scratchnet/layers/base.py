@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from scratchnet import initializers, regularizers
 from scratchnet.backend import Array, Device, Shape, Step, batch_inside, get_device, sample_shape, solo_step
+from scratchnet.backend.cores import claim_cores
 from scratchnet.config import Configurable, whole_number
 from scratchnet.initializers import Initializer
 from scratchnet.regularizers import Regularizer
@@ -135,7 +136,7 @@ class Layer(Configurable):
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         """Found by running one blank sample, so no layer needs a formula for it."""
         blank = batch_inside(np.zeros((1, *input_shape), np.float32))
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), claim_cores():  # BLAS's threads would spin on into the first steps
             y, _ = self.forward(blank, solo_step(1, with_backward=False))
         return sample_shape(y)
 

@@ -14,8 +14,7 @@ def one_of_each() -> list[layers.Layer]:
         *(layers.ReLU(), layers.LeakyReLU(), layers.Sigmoid(), layers.Tanh(), layers.Softmax()),
         *(layers.Dropout(0.3), layers.SpatialDropout2D(0.3), layers.RandomAffine(20, 0.2, 0.2, 10)),
         *(layers.Flatten(), layers.Reshape((7, -1)), layers.ZeroPadding2D(), layers.Rescaling(0.5)),
-        *(layers.Affine(10, 0.1, 0.1), layers.RandomElastic(0.1), layers.RandomThickness()),
-        *(layers.Residual(layers.Dense(2)), layers.SqueezeExcitation(1)),
+        *(layers.Affine(10, 0.1, 0.1), layers.Residual(layers.Dense(2))),
         layers.TestTimeAugmentation(layers.Dense(2), [layers.Affine(zoom=0.1)]),
         layers.Ensemble([layers.Dense(2), layers.Dense(2)]),
     ]
