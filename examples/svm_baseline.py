@@ -35,9 +35,12 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="a competition's folder, or any labelled images")
     parser.add_argument("--rows", type=sn.cli.at_least(8), default=4000, help="the most to use (default: %(default)s)")
     parser.add_argument("--copies", type=sn.cli.at_least(1), default=5, help="of each image (default: %(default)s)")
+    parser.add_argument("--strength", type=float, default=1, help="of the distortions; 1 is as published (default: 1)")
     parser.add_argument("--seed", type=sn.cli.at_least(0), default=0)
     parser.add_argument("--out", type=Path, help="for the figures (default: a new folder under runs/)")
     options = parser.parse_args()
+    strength = options.strength
+    distort = sn.layers.RandomAffine(40 * strength, shift=0.2 * strength, shear=30 * strength, seed=options.seed)
     data = sn.data.read_competition(options.data).train
     out = options.out or Path("runs", time.strftime("%Y%m%d-%H%M%S-svm"))
     if any(out.glob("*_confusion.png")):
@@ -50,7 +53,6 @@ def main() -> None:
     validation = sn.data.ImageSet(images[held_out], labels[held_out])
     plain = fit_and_score("plain", sn.data.ImageSet(images[kept], labels[kept]), validation, out)
 
-    distort = sn.layers.RandomAffine(rotation=40, shift=0.2, shear=30, seed=options.seed)
     copies = sn.analysis.augment(distort, images[kept], options.copies)  # (copies, N, H, W, C)
     sn.analysis.plot_augmentation(distort, images[kept[:4]]).savefig(out / "augmentation.png")
     enlarged = sn.data.ImageSet(np.concatenate([images[kept], *copies]), np.tile(labels[kept], 1 + options.copies))
