@@ -10,7 +10,7 @@ from PIL import Image
 from scratchnet.data.image_set import ImageSet
 from scratchnet.data.pictures import digit_pixels, stored_pixels
 from scratchnet.data.reading import read_source
-from scratchnet.data.values import Shape
+from scratchnet.data.values import SHAPE_OPTION, Shape
 from scratchnet.files import StrPath
 from scratchnet.pixels import PixelStyle, check_pixels, restyled
 
@@ -39,7 +39,12 @@ def _read(path: StrPath, shape: Shape, style: PixelStyle | None, label_column: s
         prepare = (style is None or style["centred"]) and not is_data_set
         return restyled((digit_pixels if prepare else stored_pixels)(picture, shape), style)
 
-    found = read_source(Path(path).expanduser(), shape, label_column, decode)
+    try:
+        found = read_source(Path(path).expanduser(), shape, label_column, decode)
+    except ValueError as error:
+        if SHAPE_OPTION in str(error):
+            error.add_note("Here the model sets the shape, so the images must have that of its training images.")
+        raise
     if not converted:
         check_pixels(found.images, style, path)
     return found
