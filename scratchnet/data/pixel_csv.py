@@ -25,6 +25,13 @@ def read_pixel_csv(
     columns = find_columns(table, shape, label_column, group_column)
     pixels, text = _read_cells(table, columns.pixels)
 
+    if (
+        pixels.dtype.kind == "f"
+        and len(pixels) > 3
+        and pixels[-1].any()
+        and np.allclose(pixels[-1], pixels[:-1].sum(axis=0))
+    ):
+        raise ValueError(f"line {text.index[-1]} holds the totals of the rows above it; remove it")
     if columns.unused:
         names = ", ".join(map(table.name, columns.unused))
         warnings.warn(f"left out, being neither pixel, label nor id: {names}", stacklevel=2)

@@ -240,3 +240,10 @@ def test_the_size_limit_counts_unpacked_bytes(tmp_path, monkeypatch):
     for name in ("a.csv.gz", "a.npz", "a.zip"):
         with pytest.raises(ValueError, match=f"{name}: it is over the limit of 1,000 unpacked bytes"):
             read_images(tmp_path / name)
+
+
+def test_a_row_of_totals_is_not_taken_for_an_image(tmp_path):
+    rows = ["label,p0,p1,p2,p3", "a,200,0,1,2", "b,100,0,3,4", "a,50,0,5,6", "Total,350,0,9,12"]
+    (tmp_path / "totals.csv").write_text("\n".join(rows))
+    with pytest.raises(ValueError, match="line 5 holds the totals"):
+        read_images(tmp_path / "totals.csv")
