@@ -16,6 +16,7 @@ from networks import network
 from peak_memory import peak_mib
 
 PEER_ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "8000000000"}  # spares it page faults
+WARM_UPS = 2
 PAUSE = 0.03  # seconds, for the last engine's threads to stop spinning
 
 
@@ -30,7 +31,7 @@ class Entry:
 
 @dataclass
 class Result:
-    speeds: list[float] = field(default_factory=list)  # images/s in each pass after the warm-up
+    speeds: list[float] = field(default_factory=list)  # images/s in each pass after the warm-ups
     peak_mib: float = 0
 
     @property
@@ -58,14 +59,16 @@ def contest(entries: Sequence[Entry], tasks: Sequence[str], passes: int) -> dict
         ask(engine)  # waits until it is set up
     results: dict[str, dict[str, Result]] = {task: {} for task in tasks}
     for task in tasks:
-        for turn in range(1 + passes):
+        for turn in range(WARM_UPS + passes):
             for engine in list(lines):
                 time.sleep(PAUSE)
-                if (answer := ask(engine)) and turn:
+                if (answer := ask(engine)) and turn >= WARM_UPS:
                     result = results[task].setdefault(engine, Result())
                     result.speeds.append(answer[0])
                     result.peak_mib = answer[1]
         results[task] = {engine: result for engine, result in results[task].items() if engine in lines}
+    for line in lines.values():
+        line.send("exit")  # only now, or shutting down would disturb the others' last pass
     for process in multiprocessing.active_children():
         process.join()
     return results
@@ -79,7 +82,7 @@ def _serve(entry: Entry, tasks: Sequence[str], passes: int, line: Connection) ->
     line.send(None)
 
     def turns(images: int) -> Turns:
-        for _ in range(1 + passes):
+        for _ in range(WARM_UPS + passes):
             line.recv()
             start = time.perf_counter()
             yield
@@ -90,3 +93,4 @@ def _serve(entry: Entry, tasks: Sequence[str], passes: int, line: Connection) ->
             run(turns(SINGLE_IMAGES if task == "one_image" else len(x)))
         else:
             list(turns(0))
+    line.recv()

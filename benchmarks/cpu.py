@@ -82,7 +82,7 @@ def main() -> None:
     )
     parser.add_argument("--data", help="labelled images for the networks that they fit (default: noise)")
     parser.add_argument("--peers", choices=PEERS, default="all", help="drawn networks meet eager PyTorch only")
-    parser.add_argument("--passes", type=sn.cli.at_least(1), default=5, help="after one to warm up (default: 5)")
+    parser.add_argument("--passes", type=sn.cli.at_least(1), default=5, help="after two to warm up (default: 5)")
     parser.add_argument("--chart", type=Path, default="runs/cpu.png", help="default: %(default)s")
     options = parser.parse_args()
     print(hardware(), end="\n\n", flush=True)

@@ -48,7 +48,7 @@ def timing_table(name: str, passes: int) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("networks", nargs="*", default=NAMED, help="default: %(default)s")
-    parser.add_argument("--passes", type=sn.cli.at_least(1), default=3, help="after one to warm up (default: 3)")
+    parser.add_argument("--passes", type=sn.cli.at_least(1), default=3, help="after two to warm up (default: 3)")
     options = parser.parse_args()
     card = get_device("gpu").xp.cuda.runtime.getDeviceProperties(0)["name"].decode()
     print(f"{card}. PyTorch and gpu-graph use TF32 if the card has it; gpu uses float32.\n", flush=True)

@@ -45,7 +45,11 @@ class Primitives:
     def copy(self, x: Array) -> Array:
         """A contiguous copy in the step's dtype."""
         out = self.empty(x.shape)
-        out[...] = x
+        if self.device.name == "cpu" and x.ndim == 4 and 1 < x.shape[3] <= 4:  # NumPy is slow on such short runs
+            for channel in range(x.shape[3]):
+                out[..., channel] = x[..., channel]
+        else:
+            out[...] = x
         return out
 
     def blocks(self, x: Array) -> list[slice]:

@@ -100,7 +100,8 @@ class Engine:
         return scored_chain(self.planned, loss), self.dtype, batch, scores, loss
 
     def _run(self, new_job: Callable[[Batch], jobs.Predict], batch: Batch, *helpers: Loss | Optimizer) -> Array:
-        self._notice_changes()
+        if helpers:  # callbacks may have run since the last batch; between a prediction's batches nothing does
+            self._notice_changes()
         key = (*helpers, batch.form)
         if prepared := self._prepared.pop(key, None):
             prepared.job.batch.overwrite(batch, self.device)
