@@ -31,7 +31,7 @@ KERNEL channel_mix(int pixels, int columns, int channels, const real* a, const r
     }
 }
 
-// Sums a, or a · b, over the rows of a (rows, channels) matrix, into one row for each blockIdx.y. A block is
+// Sums a, or a * b, over the rows of a (rows, channels) matrix, into one row for each blockIdx.y. A block is
 // channels wide and lanes high. There are no atomics, so the order and the rounding never vary.
 KERNEL channel_sums(long long rows, int channels, const real* a, const real* b, real* sums) {
     __shared__ real partial[THREADS];

@@ -1,4 +1,4 @@
-// Most kernels see a batch as a matrix with a row for each pixel and N·C columns. A thread keeps to one column, so
+// Most kernels see a batch as a matrix with a row for each pixel and N*C columns. A thread keeps to one column, so
 // neighbouring threads touch neighbouring memory. `real` is float or double.
 
 #define KERNEL extern "C" __global__ void
