@@ -146,6 +146,7 @@ class Sequential(Chain):
         if cluster.size > 1:
             self._agree(cluster, [feed and (feed.steps, feed.fingerprint()) for feed in (training, validation)])
         history = History()
+        self.release_memory()
         with Engine(self, self._device, self.dtype, cluster).running() as engine:
             Run(
                 *(self, engine, training, validation, [*(callbacks or ()), history]),
@@ -244,6 +245,10 @@ class Sequential(Chain):
             yield engine
         if keep:
             self._idle_engines.append(engine)
+
+    def release_memory(self) -> None:
+        """Free the working memory that is kept to make the next `predict` or `train_on_batch` fast."""
+        self._idle_engines.clear()
 
     def checked_inputs(self, x: Any) -> tuple[np.ndarray, Shape]:
         """x as an array that the model takes, and the shape of one output. Builds the model if need be."""

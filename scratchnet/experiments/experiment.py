@@ -171,10 +171,11 @@ class Experiment:
     def _held_out(self, models: list[Sequential]) -> pd.DataFrame:
         """Each validation row, with the prediction of the model that did not train on it."""
         parts = [validation for _, validation in self.validation.splits]
-        probabilities = np.concatenate(
-            [model.predict(self.data.train.images[part], verbose=0) for model, part in zip(models, parts, strict=True)]
-        )
-        rows, names = np.concatenate(parts), self.class_names
+        outputs = []
+        for model, part in zip(models, parts, strict=True):
+            outputs.append(model.predict(self.data.train.images[part], verbose=0))
+            model.release_memory()
+        rows, probabilities, names = np.concatenate(parts), np.concatenate(outputs), self.class_names
         table = {"row": rows, "label": names[self.classes[rows]], "predicted": names[probabilities.argmax(axis=1)]}
         if self.validation.groups is not None:
             table["group"] = self.validation.groups[rows]

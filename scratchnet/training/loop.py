@@ -98,6 +98,7 @@ class Run:
             self.next_epoch += 1
             self._notify("on_epoch_end", epoch, logs)
         self._notify("on_train_end", logs)
+        self.callbacks = []  # they refer back to this, and the cycle would keep the engine's memory
 
     def _train_epoch(self, progress: Progress) -> Logs:
         model, tally = self.model, Tally(self.engine.device, self.model.metrics)

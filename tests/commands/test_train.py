@@ -1,3 +1,4 @@
+import gc
 import json
 import runpy
 import sys
@@ -9,6 +10,7 @@ import pytest
 from competitions import EXAMPLES, QUICKLY, bands, pixel_table, run, write_competition
 
 import scratchnet as sn
+from scratchnet.training.engine import Engine
 
 
 @pytest.fixture
@@ -106,3 +108,17 @@ def test_mistakes_are_reported_before_training(data, capsys, monkeypatch, prepar
     assert stop.value.code != 0
     assert message in printed.err
     assert "Epoch" not in printed.out
+
+
+def test_finished_folds_keep_no_working_memory(data):
+    settings = sn.experiments.Settings(data=data, recipe="classic5", epochs=1, folds=3)
+    gc.collect()
+    gc.disable()
+    try:
+        before = sum(type(each) is Engine for each in gc.get_objects())
+        with sn.experiments.Experiment(settings, sn.experiments.given_data(settings)) as experiment:
+            model = experiment.train()
+        assert len(model.layers[0].members) == 3
+        assert sum(type(each) is Engine for each in gc.get_objects()) == before
+    finally:
+        gc.enable()
