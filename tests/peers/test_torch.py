@@ -53,7 +53,7 @@ def test_pooling_breaks_ties_the_same_way():
 @pytest.mark.parametrize(("fill_mode", "padding_mode"), [("nearest", "border"), ("constant", "zeros")])
 def test_random_affine_samples_as_grid_sample_does(fill_mode, padding_mode):
     layer = layers.RandomAffine(rotation=30, shift=0.2, zoom=0.3, shear=15, fill_mode=fill_mode)
-    rows, columns = layer._source_points((9, 7, 4, 2), solo_step(4, np.float64))
+    rows, columns = layer.source_points((9, 7, 4, 2), solo_step(4, np.float64, training=True))
     grid = torch.tensor(np.stack([columns / 3 - 1, rows / 4 - 1], axis=-1)).permute(2, 0, 1, 3)
     x = normal(4, 9, 7, 2, dtype=np.float64)
     assert_agrees(layer, lambda x: functional.grid_sample(x, grid, padding_mode=padding_mode, align_corners=True), x)
