@@ -41,11 +41,12 @@ class Result:
 
 def contest(entries: Sequence[Entry], tasks: Sequence[str], passes: int) -> dict[str, dict[str, Result]]:
     """Results by task and engine. An engine that crashes is reported and left out, and the others go on."""
-    context, lines = multiprocessing.get_context("spawn"), {}
+    context, lines, processes = multiprocessing.get_context("spawn"), {}, []
     for entry in entries:
         lines[entry.engine], theirs = context.Pipe()
         with mock.patch.dict(os.environ, {} if entry.engine.startswith(OURS) else PEER_ALLOCATOR), theirs:
-            context.Process(target=_serve, args=(entry, tasks, passes, theirs)).start()
+            processes.append(context.Process(target=_serve, args=(entry, tasks, passes, theirs)))
+            processes[-1].start()
 
     def ask(engine: str) -> tuple[float, float] | None:
         with suppress(EOFError, OSError):
@@ -69,7 +70,7 @@ def contest(entries: Sequence[Entry], tasks: Sequence[str], passes: int) -> dict
         results[task] = {engine: result for engine, result in results[task].items() if engine in lines}
     for line in lines.values():
         line.send("exit")  # only now, or shutting down would disturb the others' last pass
-    for process in multiprocessing.active_children():
+    for process in processes:
         process.join()
     return results
 
