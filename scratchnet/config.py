@@ -29,6 +29,11 @@ class Configurable:
         return config
 
 
+def is_built_in(cls: type) -> bool:
+    """Whether the class is scratchnet's own, and not a user's."""
+    return cls.__module__.startswith("scratchnet.")
+
+
 def resolve(what: str, given: object, kind: type[Kind], by_name: Mapping[str, Callable[[], Kind]]) -> Kind:
     """`given` itself if it is a `kind`, or else a new object of that name."""
     if isinstance(given, kind):

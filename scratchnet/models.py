@@ -18,7 +18,7 @@ from scratchnet.files import StrPath, atomic_write
 from scratchnet.layers import Chain, Input, Layer
 from scratchnet.layers.base import checked_shape
 from scratchnet.pixels import PixelStyle, pixel_style
-from scratchnet.saving import construct, layer_state, model_tree, restore_state
+from scratchnet.saving import construct, model_state, model_tree, restore_state
 from scratchnet.tables import text_table
 from scratchnet.training.engine import Engine
 from scratchnet.training.examples import Batch, Examples, check_scoring, checked_examples, checked_inputs, classes_of
@@ -170,9 +170,10 @@ class Sequential(Chain):
     ) -> Any:
         """The mean loss, or [loss, accuracy] if accuracy is a metric."""
         feed = self._feed(x, y, batch_size, steps)
-        with self.engine(keep=False) as engine, Progress("Evaluating", feed.steps, _verbosity(verbose)) as progress:
+        with self.engine() as engine, Progress("Evaluating", feed.steps, _verbosity(verbose)) as progress:
             logs = score(self, engine, feed.epoch(), progress)
             progress.finish(logs)
+        self.release_memory()  # its recordings hold on to this call's data
         return _reported(logs, return_dict)
 
     def predict(self, x: ArrayLike, batch_size: int | None = None, verbose: int | str = "auto") -> np.ndarray:
@@ -235,16 +236,15 @@ class Sequential(Chain):
             file.write(onnx_bytes(self))
 
     @contextmanager
-    def engine(self, keep: bool = True) -> Iterator[Engine]:
-        """An engine that nobody else is using. With `keep`, its recordings and memory serve the next call too."""
+    def engine(self) -> Iterator[Engine]:
+        """An engine that nobody else is using. Its recordings and memory serve the next call too."""
         try:
             engine = self._idle_engines.pop()
         except IndexError:
             engine = Engine(self, self._device, self.dtype, ALONE)
         with engine.running():
             yield engine
-        if keep:
-            self._idle_engines.append(engine)
+        self._idle_engines.append(engine)
 
     def release_memory(self) -> None:
         """Free the working memory that is kept to make the next `predict` or `train_on_batch` fast."""
@@ -273,10 +273,7 @@ class Sequential(Chain):
         """Take the first process's weights and seeds."""
         if cluster.broadcast(data) != data:
             raise ValueError(f"Process {cluster.rank} was given other data than process 0.")
-        restore_state(
-            self,
-            cluster.broadcast({"weights": [w.numpy() for w in self.all_weights], "layer_state": layer_state(self)}),
-        )
+        restore_state(self, cluster.broadcast(model_state(self)))
 
     def _split(self, x: Any, y: Any, fraction: float) -> list[tuple[np.ndarray, np.ndarray]]:
         x, y, _ = self._examples(x, y)

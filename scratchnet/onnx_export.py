@@ -7,6 +7,7 @@ import numpy as np
 
 from scratchnet import layers
 from scratchnet.backend import Window, solo_step
+from scratchnet.config import is_built_in
 from scratchnet.extras import needs_extra
 from scratchnet.layers import Layer
 from scratchnet.layers.kernel_layer import KernelLayer
@@ -141,7 +142,7 @@ def _placement(window: Window) -> dict[str, list[int]]:
 
 def _runs_built_in_code(layer: Layer) -> bool:
     """A user's subclass may only configure a built-in layer, not replace one of its methods."""
-    own = [cls for cls in type(layer).__mro__[:-1] if not cls.__module__.startswith("scratchnet.")]
+    own = [cls for cls in type(layer).__mro__[:-1] if not is_built_in(cls)]
     built_in = type(layer).__mro__[len(own)]
     replaced = {name for cls in own for name in vars(cls) if callable(getattr(built_in, name, None))}
     return replaced <= {"__init__", "get_config"}

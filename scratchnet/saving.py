@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from scratchnet import initializers, layers, losses, optimizers, regularizers, schedules
 from scratchnet.archive import UnusableFileError
-from scratchnet.config import Configurable
+from scratchnet.config import Configurable, is_built_in
 from scratchnet.layers.base import assign
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ BUILT_IN = {
 def describe(value: Any) -> Any:
     """Replace each layer, loss and the like by its class's name and its constructor's arguments."""
     if isinstance(value, Configurable):
-        prefix = "" if type(value).__module__.startswith("scratchnet.") else CUSTOM
+        prefix = "" if is_built_in(type(value)) else CUSTOM
         return {"class_name": prefix + type(value).__name__, "config": describe(value.get_config())}
     if isinstance(value, dict):
         return {key: describe(item) for key, item in value.items()}
@@ -56,16 +56,15 @@ def restore_attributes(owner: Any, saved: Mapping[str, Any]) -> None:
 
 def model_tree(model: "Sequential") -> dict[str, Any]:
     compiled = {"optimizer": model.optimizer, "loss": model.loss, "metrics": model.metrics} if model.compiled else None
+    return {"architecture": describe(model), "compiled": describe(compiled), **model_state(model)}
+
+
+def model_state(model: "Sequential") -> dict[str, Any]:
+    """What `restore_state` takes."""
     return {
-        "architecture": describe(model),
-        "compiled": describe(compiled),
         "weights": [weight.numpy() for weight in model.all_weights],
-        "layer_state": layer_state(model),
+        "layer_state": [{"trainable": layer.trainable, **attributes_of(layer)} for layer in model.walk()],
     }
-
-
-def layer_state(model: "Sequential") -> list[dict[str, Any]]:
-    return [{"trainable": layer.trainable, **attributes_of(layer)} for layer in model.walk()]
 
 
 def restore_state(model: "Sequential", tree: Mapping[str, Any]) -> None:

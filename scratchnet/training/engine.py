@@ -16,6 +16,7 @@ from scratchnet.backend.cores import claim_cores
 from scratchnet.backend.cuda.graph import Graph
 from scratchnet.backend.replay import Replay, run_and_record
 from scratchnet.backend.workers import Shard, Workers, share, split
+from scratchnet.config import is_built_in
 from scratchnet.layers import Chain, Layer
 from scratchnet.losses import Loss
 from scratchnet.optimizers import Optimizer
@@ -137,7 +138,7 @@ class Engine:
 
     def _can_replay(self) -> bool:
         """Other people's code may do things that a recording would miss, such as drawing from np.random."""
-        foreign = [type(each) for each in self._watched if not type(each).__module__.startswith("scratchnet.")]
+        foreign = [type(each) for each in self._watched if not is_built_in(type(each))]
         if foreign and self.device.name == "gpu-graph":
             warnings.warn(f"{foreign[0].__name__} is not built in, so this model runs uncaptured.", stacklevel=1)
         return not foreign and (
