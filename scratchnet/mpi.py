@@ -16,14 +16,21 @@ from scratchnet.backend.cluster import ALONE, Cluster, Value
 from scratchnet.backend.cores import allowed_cores, claim_cores
 from scratchnet.extras import needs_extra
 
-LAUNCHER_VARIABLES = {"PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK"}
+SLURM_SIZES = ("SLURM_STEP_NUM_TASKS", "SLURM_NTASKS")
+# Each launcher's variable, and those that may give its number of processes. mpiexec's come first: it may run in srun.
+LAUNCHERS = {
+    "OMPI_COMM_WORLD_RANK": ("OMPI_COMM_WORLD_SIZE",),
+    "PMI_ID": (),
+    "PMI_RANK": ("PMI_SIZE", *SLURM_SIZES),
+    "PMIX_RANK": SLURM_SIZES,
+}
 POLL_SECONDS = 0.01
 
 
 @contextmanager
 def world() -> Iterator[Cluster]:
     """All the processes that mpiexec started, or without it this one. An error inside ends them all."""
-    if not LAUNCHER_VARIABLES & os.environ.keys():
+    if _started_alone():
         yield ALONE
         return
     with needs_extra("mpi"):
@@ -39,6 +46,13 @@ def world() -> Iterator[Cluster]:
     except BaseException as error:
         set_abort_status(error)  # at exit, after the message; a normal exit would wait for the others for ever
         raise
+
+
+def _started_alone() -> bool:
+    for launcher, sizes in LAUNCHERS.items():
+        if launcher in os.environ:
+            return next((os.environ[size] for size in sizes if size in os.environ), None) == "1"
+    return True
 
 
 class _Ranks(Cluster):

@@ -28,12 +28,12 @@ runpy.run_path(sys.argv.pop(1), run_name="__main__")
 """
 
 
-def mpiexec(*programs):
+def mpiexec(*programs, options=()):
     """One rank for each (folder, arguments)."""
-    command = [Path(sys.executable).with_name("mpiexec")]
+    command = [Path(sys.executable).with_name("mpiexec"), *options]
     for folder, arguments in programs:
         command += ["-n", "1", "-wdir", folder, sys.executable, *map(str, arguments), ":"]
-    environment = os.environ | {"PYTHONPATH": str(SCRIPT.parents[1])}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, SCRIPT.parents[1:3]))}
     return subprocess.run(command[:-1], capture_output=True, text=True, timeout=120, env=environment)
 
 
@@ -46,6 +46,12 @@ def test_ranks_match_one_process(tmp_path, device, threads):
         model = sn.load_model(tmp_path / f"{rank}.npz")
         assert_same_weights(model, alone, 1e-7)
         np.testing.assert_allclose(list(model.metadata.values()), list(alone.metadata.values()), 1e-7)
+
+
+def test_ranks_that_are_given_a_port_join(tmp_path):
+    script = "import scratchnet as sn\nwith sn.mpi.world() as cluster: assert cluster.size == 2"
+    result = mpiexec(*[(tmp_path, ["-c", script])] * 2, options=["-pmi-port"])
+    assert result.returncode == 0, result.stderr
 
 
 def test_a_failing_rank_ends_the_job(tmp_path):
