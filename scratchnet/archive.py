@@ -14,8 +14,9 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from scratchnet.files import StrPath, atomic_write
+from scratchnet.migrations import MIGRATIONS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_BYTES = 4 << 30  # decoded
 MANIFEST = "scratchnet.json"
 ARRAY_KEY = "$array"
@@ -95,4 +96,7 @@ def _read_tree(archive: zipfile.ZipFile) -> dict[str, Any]:
             loaded[node[ARRAY_KEY]] = read_array(node[ARRAY_KEY])
         return loaded[node[ARRAY_KEY]]
 
-    return json.loads(manifest, object_hook=with_arrays)
+    tree = json.loads(manifest, object_hook=with_arrays)
+    for older in range(version, FORMAT_VERSION):
+        MIGRATIONS[older](tree)
+    return tree

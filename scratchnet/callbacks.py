@@ -3,33 +3,24 @@
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from scratchnet.archive import write_archive
 from scratchnet.checkpoints import restore_checkpoint, run_settings, save_checkpoint
 from scratchnet.config import Configurable, number, one_of, whole_number
-from scratchnet.files import StrPath
+from scratchnet.files import StrPath, when_unlocked
 from scratchnet.saving import model_tree
 from scratchnet.training.loop import Logs, Run
-
-if TYPE_CHECKING:
-    from scratchnet.models import Sequential
 
 
 class Callback:
     """Override any of the `on_` methods. Epochs and batches count from 0."""
 
-    run: Run
+    model: Any  # the Sequential
+    params: dict[str, Any]  # epochs, steps and verbose
+    run: Run  # only during `fit`, because it holds the data
     runs_last: ClassVar[bool] = False
     saved_attributes: ClassVar[tuple[str, ...]] = ()  # what a checkpoint keeps: numbers, text, arrays, lists, dicts
-
-    @property
-    def model(self) -> "Sequential":
-        return self.run.model
-
-    @property
-    def params(self) -> dict[str, Any]:
-        return {"epochs": self.run.epochs, "steps": self.run.training.steps, "verbose": self.run.verbose}
 
     @property
     def wants_batch_logs(self) -> bool:
@@ -58,6 +49,9 @@ class Callback:
 
     def on_train_end(self, logs: Logs) -> None: ...
 
+    def on_train_abort(self) -> None:
+        """Called in place of `on_train_end` when an error or Ctrl-C ends an epoch."""
+
 
 class History(Callback):
     """What `fit` returns. `history` maps each score's name to its value after every epoch."""
@@ -72,9 +66,6 @@ class History(Callback):
         self.epoch.append(epoch)
         for name, value in logs.items():
             self.history.setdefault(name, []).append(value)
-
-    def on_train_end(self, logs: Logs) -> None:
-        del self.run  # it holds the training data
 
 
 class LearningRateScheduler(Callback):
@@ -204,6 +195,9 @@ class EarlyStopping(_Monitor):
             self.model.set_weights(self.best_weights)
             self.say(f"Keeping epoch {self.best_epoch + 1}, with {self.monitor} {self.best:.4f}.")
 
+    def on_train_abort(self) -> None:
+        EarlyStopping.on_train_end(self, {})  # a subclass's may count on a finished run
+
 
 class ModelCheckpoint(_Monitor):
     """Saves the model after each epoch, or each best one. `filepath` may hold fields such as {epoch} and {val_loss}."""
@@ -253,4 +247,4 @@ class BackupAndRestore(Callback):
 
     def on_train_end(self, logs: Logs) -> None:
         if self.delete_checkpoint and self.run.engine.cluster.writes_files:
-            self.path.unlink(missing_ok=True)
+            when_unlocked(lambda: self.path.unlink(missing_ok=True))

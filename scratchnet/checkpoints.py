@@ -47,7 +47,7 @@ def save_checkpoint(path: Path, run: Run, settings: Mapping[str, Any]) -> None:
         "next_epoch": run.next_epoch,
         "stop_training": run.model.stop_training,
         "learning_rate": optimizer.learning_rate,
-        "iterations": optimizer.iterations,
+        "slots_began": optimizer.slots_began,
         "slots": [weight.device.to_host(optimizer.slots(weight)) for weight in run.model.weights],
         "callbacks": [attributes_of(callback) for callback in run.callbacks if callback.saved_attributes],
     }
@@ -60,13 +60,16 @@ def restore_checkpoint(path: Path, run: Run, settings: Mapping[str, Any]) -> Non
         return
     with read_archive(path, content) as tree:
         saved, optimizer = tree["training"], run.model.optimizer
-        if changed := [name for name, value in settings.items() if saved["settings"][name] != value]:
+        if changed := [name for name, value in settings.items() if saved["settings"].get(name, value) != value]:
             raise UnusableFileError(
                 f"is from a run with different {', '.join(changed)}. Go back to those, or use another folder."
             )
         restore_state(run.model, tree)
         run.next_epoch, run.model.stop_training = saved["next_epoch"], saved["stop_training"]
-        optimizer.iterations = saved["iterations"]
+        optimizer.iterations, optimizer.slots_began = tree["iterations"], saved["slots_began"]
+        for name, value in tree["compiled"]["optimizer"]["config"].items():
+            if name in optimizer.checks:  # a callback may have changed it
+                setattr(optimizer, name, value)
         if not optimizer.schedule:
             optimizer.learning_rate = saved["learning_rate"]
         for weight, slots in zip(run.model.weights, saved["slots"], strict=True):

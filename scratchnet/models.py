@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from scratchnet import losses, optimizers
+from scratchnet import losses
 from scratchnet.archive import read_archive, write_archive
 from scratchnet.backend import Shape, get_device
 from scratchnet.backend.cluster import ALONE, Cluster
@@ -23,15 +23,13 @@ from scratchnet.tables import text_table
 from scratchnet.training.engine import Engine
 from scratchnet.training.examples import Batch, Examples, check_scoring, checked_examples, checked_inputs, classes_of
 from scratchnet.training.feeds import ArrayFeed, Feed, IterableFeed
-from scratchnet.training.loop import Logs, Run, Tally, check_finite, score, train_step
+from scratchnet.training.loop import SCHEDULE_ENDED, Logs, Run, Tally, check_finite, score, train_step
 from scratchnet.training.progress import Progress
 from scratchnet.training.splits import stratified_split
-from scratchnet.utils import seed_or_next
-
-ACCURACY_NAMES = ("accuracy", "acc", "categorical_accuracy", "sparse_categorical_accuracy")
+from scratchnet.training.trainable import Trainable
 
 
-class Sequential(Chain):
+class Sequential(Trainable):
     """Layers applied one after another. Arrays go in and come out as NumPy, (N, H, W, C), on either device.
 
     `class_names` and `metadata` are yours to set, and are saved with the model.
@@ -51,12 +49,10 @@ class Sequential(Chain):
         self._device = get_device(device)
         self._idle_engines: deque[Engine] = deque(maxlen=1)
         self.dtype = np.dtype(one_of("dtype", np.dtype(dtype).name, ("float32", "float64")))
-        self.seed = seed_or_next(None)  # of the shuffling
-        self.steps_taken = 0
         self.class_names: Sequence[Any] | None = None
         self.pixel_style: PixelStyle | None = None  # of the images last given to `fit`
         self.metadata: dict[str, Any] = {}
-        self.compiled = self.stop_training = False
+        self._wiring: _Wiring | None = _Wiring(self)
         for layer in layers:
             self.add(layer)
 
@@ -79,6 +75,7 @@ class Sequential(Chain):
             raise TypeError(f"Expected a layer such as layers.Dense(10), or an Input in first place; got {layer!r}.")
         if not set(self.walk()).isdisjoint(layer.walk()):
             raise ValueError(f"{layer.name} is already in this model. Make a new layer for each place.")
+        self._follow_changes()
         names, stem, count = {other.name for other in self.layers}, layer.name, 0
         while layer.name in names and layer.has_default_name:
             layer.name = f"{stem}_{(count := count + 1)}"
@@ -87,22 +84,16 @@ class Sequential(Chain):
         if shape := self.output_shape or self.input_shape:
             self.output_shape = layer.connect(shape)
         self.layers.append(layer)
+        self._wiring = _Wiring(self)
+
+    def connect(self, input_shape: Shape) -> Shape:
+        self._follow_changes()
+        return super().connect(input_shape)
 
     def get_layer(self, name: str) -> Layer:
         """The layer of this name."""
         by_name = {layer.name: layer for layer in self.layers}
         return by_name[one_of("name", name, list(by_name))]
-
-    def compile(
-        self, optimizer: str | optimizers.Optimizer = "rmsprop", loss: Any = None, metrics: Sequence[str] | None = None
-    ) -> None:
-        """Choose what `fit` minimises and how. The one metric is accuracy."""
-        metrics = [metrics] if isinstance(metrics, str) else metrics or []
-        self.metrics = [one_of("metric", name, ACCURACY_NAMES) for name in metrics]
-        if len(self.metrics) > 1:
-            raise ValueError(f"{' and '.join(self.metrics)} are the same metric; name it once.")
-        self.optimizer, self.loss = optimizers.get(optimizer), losses.get(loss)
-        self.compiled = True
 
     def fit(
         self,
@@ -146,16 +137,19 @@ class Sequential(Chain):
         if cluster.size > 1:
             self._agree(cluster, [feed and (feed.steps, feed.fingerprint()) for feed in (training, validation)])
         history = History()
+        run = Run(
+            *(self, Engine(self, self._device, self.dtype, cluster), training, validation),
+            callbacks=[*(callbacks or ()), history],
+            shuffle=bool(shuffle),
+            verbose=_verbosity(verbose) if cluster.rank == 0 else 0,
+            next_epoch=whole_number("initial_epoch", initial_epoch, least=0),
+            epochs=whole_number("epochs", epochs, least=0),
+        )
         self.release_memory()
-        with Engine(self, self._device, self.dtype, cluster).running() as engine:
-            Run(
-                *(self, engine, training, validation, [*(callbacks or ()), history]),
-                shuffle=bool(shuffle),
-                verbose=_verbosity(verbose) if cluster.rank == 0 else 0,
-                next_epoch=whole_number("initial_epoch", initial_epoch, least=0),
-                epochs=whole_number("epochs", epochs, least=0),
-            ).fit()
-        self.history = history
+        try:
+            run.fit()
+        finally:
+            self.history, history.model = history, None  # a cycle would keep the model until the next collection
         return history
 
     def evaluate(
@@ -194,8 +188,13 @@ class Sequential(Chain):
         return self.predict(x, verbose=0)
 
     def predict_labels(self, x: ArrayLike) -> np.ndarray:
-        """Each row's likeliest class: its name if the model has `class_names`, and otherwise its number."""
-        classes = self.predict(x, verbose=0).argmax(axis=-1)
+        """Each row's likeliest class: its name if the model has `class_names`, and otherwise its number.
+
+        A single output is the probability of class 1.
+        """
+        x = _finite("input", self.checked_inputs(x)[0])
+        outputs = _finite("output", self.predict(x, verbose=0))
+        classes = outputs.argmax(axis=-1) if outputs.shape[-1] > 1 else (outputs[..., 0] > 0.5).astype(np.intp)
         return classes if self.class_names is None else np.asarray(self.class_names)[classes]
 
     def train_on_batch(
@@ -203,6 +202,9 @@ class Sequential(Chain):
     ) -> Any:
         """Take one step. Returns the batch's scores from before it, as `evaluate` does."""
         batch = Batch(self._examples(x, y, class_weight))
+        self.claim_optimizer()
+        if self.optimizer.schedule_has_ended:
+            raise ValueError(SCHEDULE_ENDED)
         with self.engine() as engine:
             logs = Tally(engine.device, self.metrics).add(train_step(self, engine, batch), batch).logs()
         check_finite(self, logs["loss"], f"at step {self.steps_taken}")
@@ -233,7 +235,7 @@ class Sequential(Chain):
         from scratchnet.onnx_export import onnx_bytes
 
         with atomic_write(filepath) as file:
-            file.write(onnx_bytes(self))
+            file.write(onnx_bytes(self, self.class_names))
 
     @contextmanager
     def engine(self) -> Iterator[Engine]:
@@ -257,14 +259,29 @@ class Sequential(Chain):
             self.connect(checked_shape(x.shape[1:]))
         return x, self._require_built()
 
+    def _follow_changes(self) -> None:
+        """Work out the shapes again if a list of layers has changed, here or in a nested model."""
+        if self._wiring and self._wiring.holds_for(self):
+            return
+        self._wiring = None  # until the shapes fit
+        try:
+            _reconnect(self)
+        except ValueError as error:
+            raise ValueError(f"The layers of {self.name} were changed, and no longer fit together: {error}") from None
+        self._wiring = _Wiring(self)
+
     def _require_built(self) -> Shape:
-        if self.output_shape is None:
+        self._follow_changes()
+        if self.output_shape is None or not self.layers:
             raise ValueError("The model is not built yet. Give it layers, starting with sn.Input(shape).")
         return self.output_shape
 
-    def _examples(self, x: Any, y: Any, class_weight: Mapping[int, float] | None = None) -> Examples:
+    def _require_compiled(self) -> None:
         if not self.compiled:
             raise ValueError("Call model.compile(optimizer=..., loss=...) first.")
+
+    def _examples(self, x: Any, y: Any, class_weight: Mapping[int, float] | None = None) -> Examples:
+        self._require_compiled()
         x, output_shape = self.checked_inputs(x)
         check_scoring(output_shape, self.loss, accuracy=bool(self.metrics))
         return checked_examples(x, y, self.loss, output_shape, class_weight)
@@ -289,6 +306,7 @@ class Sequential(Chain):
         class_weight: Mapping[int, float] | None = None,
         cluster: Cluster = ALONE,
     ) -> Feed:
+        self._require_compiled()
         steps = None if steps is None else whole_number("steps", steps)
         if y is None and not hasattr(x, "shape"):
             if batch_size is not None:
@@ -310,8 +328,40 @@ def load_model(path: StrPath, custom_objects: Mapping[str, type] | None = None, 
         restore_state(model, tree)
         if tree["compiled"]:
             model.compile(**construct(tree["compiled"], classes))
+            model.optimizer.iterations = tree["iterations"]
+            model.optimizer.clear_slots()
+            if model.optimizer.iterations:
+                model.claim_optimizer()
     model._device = target
     return model
+
+
+class _Wiring:
+    """A model's lists of layers, as they were when its shapes were worked out."""
+
+    def __init__(self, model: Chain) -> None:
+        self._own = list(model.layers)
+        inner = (each for layer in model.layers for each in layer.walk())
+        self._nested = [(chain, list(chain.layers)) for chain in inner if isinstance(chain, Chain)]
+
+    def holds_for(self, model: Chain) -> bool:
+        return model.layers == self._own and all(chain.layers == layers for chain, layers in self._nested)
+
+
+def _reconnect(layer: Layer) -> None:
+    """Innermost first, renew the output shape of each built layer that holds a list of layers."""
+    if any(isinstance(each, Chain) for each in layer.walk()):
+        for inner in layer.inner_layers():
+            _reconnect(inner)
+        if layer.input_shape and layer.output_shape:
+            layer.output_shape = layer.compute_output_shape(layer.input_shape)
+
+
+def _finite(what: str, values: np.ndarray) -> np.ndarray:
+    axes = tuple(range(1, values.ndim))
+    if values.dtype.kind == "f" and not (sound := np.isfinite([values.min(axes), values.max(axes)]).all(axis=0)).all():
+        raise ValueError(f"Row {sound.argmin()} has no label: its {what} holds NaN or infinite values.")
+    return values
 
 
 def _verbosity(verbose: int | str) -> int:

@@ -1,7 +1,8 @@
 """A model's inference as an ONNX graph. Tensors stay channels-last, as the model's inputs and outputs are."""
 
 import json
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -15,14 +16,11 @@ from scratchnet.layers.kernel_layer import KernelLayer
 with needs_extra("onnx"):
     from onnx import TensorProto, helper, numpy_helper
 
-if TYPE_CHECKING:
-    from scratchnet.models import Sequential
-
 OPSET = 17
 MAX_BYTES = 2**31 - 2**20  # protobuf's limit, less room for the nodes
 
 
-def onnx_bytes(model: "Sequential") -> bytes:
+def onnx_bytes(model: Layer, class_names: Sequence[Any] | None) -> bytes:
     """The input "images" is float32 with any batch size. The output is "outputs"."""
     if 4 * model.count_params() > MAX_BYTES:
         raise ValueError("The model is over ONNX's limit of 2 GiB for one file.")
@@ -37,8 +35,8 @@ def onnx_bytes(model: "Sequential") -> bytes:
         opset_imports=[helper.make_opsetid("", OPSET)],
         producer_name="scratchnet",
     )
-    if model.class_names is not None:
-        helper.set_model_props(exported, {"class_names": json.dumps(np.asarray(model.class_names).tolist())})
+    if class_names is not None:
+        helper.set_model_props(exported, {"class_names": json.dumps(np.asarray(class_names).tolist())})
     return exported.SerializeToString()
 
 

@@ -1,17 +1,26 @@
 """Rules that turn gradients into changes of the weights, with Keras's formulas and defaults."""
 
+import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
 
 from scratchnet import schedules
 from scratchnet.backend import Array, Step
-from scratchnet.config import Configurable, number, resolve
+from scratchnet.config import Configurable, is_built_in, number, one_of, resolve, whole_number
 from scratchnet.layers.base import Weight
 
 FLUSH_EVERY = 64  # iterations
 NEGLIGIBLE = 1e-30
 
 LearningRate = float | schedules.LearningRateSchedule
+Checks = dict[str, Callable[[str, Any], Any]]  # from a setting's name and value to the value to keep
+
+_fraction = partial(number, below=1)
+
+
+def _flag(name: str, given: Any) -> bool:
+    return bool(one_of(name, given, (False, True, None)))
 
 
 class Rates(NamedTuple):
@@ -25,14 +34,43 @@ class Optimizer(Configurable):
     """A subclass writes `update`, and sets `slot_count` to the number of arrays that it keeps for each weight."""
 
     slot_count = 0
+    optional_slot: ClassVar[str | None] = None  # the setting that needs one more slot while it is on
+    checks: ClassVar[Checks] = {
+        "iterations": partial(whole_number, least=0),
+        "weight_decay": lambda name, given: None if given is None else number(name, given),
+    }
+    iterations = 0  # updates made
+    slots_began = 0  # the iteration at which the slots were zero
+    first_learning_rate = 0.0
+    schedule: schedules.LearningRateSchedule | None = None
+    owner: object = None  # the mark of the model that it trains
 
     def __init__(self, learning_rate: LearningRate, *, weight_decay: float | None = None) -> None:
-        self.iterations = 0  # updates made
+        self._slots: dict[Weight, Array] = {}
         self.schedule = learning_rate if isinstance(learning_rate, schedules.LearningRateSchedule) else None
         if not isinstance(learning_rate, schedules.LearningRateSchedule):
             self.learning_rate = learning_rate
-        self.weight_decay = None if weight_decay is None else number("weight_decay", weight_decay)
-        self._slots: dict[Weight, Array] = {}
+        self.weight_decay = weight_decay
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A setting is checked whenever it is set. A name that nothing would read is refused."""
+        cls = type(self)
+        if name in self.checks:
+            value = self.checks[name](name, value)
+        elif not (name.startswith("_") or hasattr(cls, name) or self._may_have(name)):
+            raise AttributeError(f"{cls.__name__} has no setting {name!r}. It has {', '.join(self.get_config())}.")
+        if name == self.optional_slot and bool(value) != bool(getattr(self, name, False)):
+            self.slot_count += 1 if value else -1
+            old, self._slots = self._slots, {}
+            for weight, slots in old.items():
+                self.slots(weight)[: len(slots)] = slots[: self.slot_count]
+        super().__setattr__(name, value)
+        if name == "iterations" and value < self.slots_began:  # rewound
+            self.clear_slots()
+
+    def _may_have(self, name: str) -> bool:
+        """A user's class has attributes of its own, but `lr` is one only if its constructor says so."""
+        return not is_built_in(type(self)) and (name != "lr" or name in inspect.signature(type(self)).parameters)
 
     @property
     def learning_rate(self) -> float:
@@ -44,8 +82,18 @@ class Optimizer(Configurable):
         if self.schedule:
             raise ValueError("This optimizer follows a schedule, so its learning rate cannot be set, as by a callback.")
         self._learning_rate = number("learning_rate", learning_rate)
-        if self.iterations == 0:
+        if self.iterations == self.slots_began:
             self.first_learning_rate = self._learning_rate
+
+    @property
+    def schedule_has_ended(self) -> bool:
+        """Whether the rate has come down to 0 to stay there."""
+        rate, now = self.schedule, self.iterations
+        return rate is not None and rate(now) == 0 == rate(now + 1) and any(map(rate, range(now)))
+
+    def clear_slots(self) -> None:
+        """Start the averages again from zero. The schedule goes on."""
+        self._slots, self.slots_began = {}, self.iterations
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"learning_rate": self.schedule or self.learning_rate}
@@ -55,12 +103,13 @@ class Optimizer(Configurable):
         raise NotImplementedError
 
     def step_size(self, learning_rate: Array, t: Array, step: Step) -> Array:
-        """The `rate` that `update` gets at iteration t, counting from 1."""
+        """The `rate` that `update` gets at its t-th update of the slots, counting from 1."""
         return learning_rate
 
     def rates(self, learning_rate: Array, t: Array, step: Step) -> Rates:
         shrink = step.copy(1 - learning_rate * self.weight_decay) if self.weight_decay else None
-        return Rates(step.copy(self.step_size(learning_rate, t, step)), shrink)
+        age = t - self.slots_began if self.slots_began else t
+        return Rates(step.copy(self.step_size(learning_rate, age, step)), shrink)
 
     def apply(self, w: Array, g: Array, slots: Sequence[Array], rates: Rates, step: Step) -> None:
         if rates.shrink is not None:
@@ -83,13 +132,14 @@ class Optimizer(Configurable):
 class SGD(Optimizer):
     """w −= learning_rate · g. With momentum, w moves by a velocity that the gradients push."""
 
+    optional_slot = "momentum"
+    checks = Optimizer.checks | {"momentum": _fraction, "nesterov": _flag}
+
     def __init__(
         self, learning_rate: LearningRate = 0.01, momentum: float = 0.0, nesterov: bool = False, **kwargs: Any
     ) -> None:
         super().__init__(learning_rate, **kwargs)
-        self.momentum = number("momentum", momentum, below=1)
-        self.nesterov = bool(nesterov)
-        self.slot_count = 1 if momentum else 0
+        self.momentum, self.nesterov = momentum, nesterov
 
     def update(self, w: Array, g: Array, slots: Sequence[Array], rate: Array, step: Step) -> None:
         push = -rate * g
@@ -105,6 +155,9 @@ class SGD(Optimizer):
 class RMSprop(Optimizer):
     """Divides each gradient by its own recent size: the root of v, a moving average of g²."""
 
+    slot_count, optional_slot = 1, "momentum"
+    checks = Optimizer.checks | {"rho": _fraction, "momentum": _fraction, "epsilon": number}
+
     def __init__(
         self,
         learning_rate: LearningRate = 1e-3,
@@ -114,10 +167,7 @@ class RMSprop(Optimizer):
         **kwargs: Any,
     ) -> None:
         super().__init__(learning_rate, **kwargs)
-        self.rho = number("rho", rho, below=1)
-        self.momentum = number("momentum", momentum, below=1)
-        self.epsilon = number("epsilon", epsilon)
-        self.slot_count = 2 if momentum else 1
+        self.rho, self.momentum, self.epsilon = rho, momentum, epsilon
 
     def update(self, w: Array, g: Array, slots: Sequence[Array], rate: Array, step: Step) -> None:
         v = _average_into(slots[0], g * g, self.rho)
@@ -133,6 +183,9 @@ class RMSprop(Optimizer):
 class Adam(Optimizer):
     """Moves by m / sqrt(v), the moving averages of g and g². With `amsgrad`, v is replaced by its highest value."""
 
+    slot_count, optional_slot = 2, "amsgrad"
+    checks = Optimizer.checks | {"beta_1": _fraction, "beta_2": _fraction, "epsilon": number, "amsgrad": _flag}
+
     def __init__(
         self,
         learning_rate: LearningRate = 1e-3,
@@ -143,11 +196,7 @@ class Adam(Optimizer):
         **kwargs: Any,
     ) -> None:
         super().__init__(learning_rate, **kwargs)
-        self.beta_1 = number("beta_1", beta_1, below=1)
-        self.beta_2 = number("beta_2", beta_2, below=1)
-        self.epsilon = number("epsilon", epsilon)
-        self.amsgrad = bool(amsgrad)
-        self.slot_count = 3 if amsgrad else 2
+        self.beta_1, self.beta_2, self.epsilon, self.amsgrad = beta_1, beta_2, epsilon, amsgrad
 
     def update(self, w: Array, g: Array, slots: Sequence[Array], rate: Array, step: Step) -> None:
         m = _average_into(slots[0], g, self.beta_1)

@@ -1,15 +1,13 @@
 """A model as a tree of plain values and arrays, and back."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from scratchnet import initializers, layers, losses, optimizers, regularizers, schedules
 from scratchnet.archive import UnusableFileError
 from scratchnet.config import Configurable, is_built_in
 from scratchnet.layers.base import assign
-
-if TYPE_CHECKING:
-    from scratchnet.models import Sequential
+from scratchnet.training.trainable import Trainable
 
 CUSTOM = "custom:"  # marks a user's class, so that a built-in one of the same name never takes its place
 BUILT_IN = {
@@ -54,12 +52,18 @@ def restore_attributes(owner: Any, saved: Mapping[str, Any]) -> None:
         setattr(owner, name, saved[name])
 
 
-def model_tree(model: "Sequential") -> dict[str, Any]:
+def model_tree(model: Trainable) -> dict[str, Any]:
     compiled = {"optimizer": model.optimizer, "loss": model.loss, "metrics": model.metrics} if model.compiled else None
-    return {"architecture": describe(model), "compiled": describe(compiled), **model_state(model)}
+    iterations = model.optimizer.iterations if model.compiled else 0
+    return {
+        "architecture": describe(model),
+        "compiled": describe(compiled),
+        "iterations": iterations,
+        **model_state(model),
+    }
 
 
-def model_state(model: "Sequential") -> dict[str, Any]:
+def model_state(model: Trainable) -> dict[str, Any]:
     """What `restore_state` takes."""
     return {
         "weights": [weight.numpy() for weight in model.all_weights],
@@ -67,7 +71,7 @@ def model_state(model: "Sequential") -> dict[str, Any]:
     }
 
 
-def restore_state(model: "Sequential", tree: Mapping[str, Any]) -> None:
+def restore_state(model: Trainable, tree: Mapping[str, Any]) -> None:
     assign(model.all_weights, tree["weights"])
     for layer, state in zip(model.walk(), tree["layer_state"], strict=True):  # outer layers first
         layer.trainable = state["trainable"]

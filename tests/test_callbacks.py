@@ -1,9 +1,13 @@
+import gc
+import weakref
+from contextlib import suppress
+
 import numpy as np
 import pytest
 from helpers import blobs, small_cnn
 
 import scratchnet as sn
-from scratchnet.callbacks import Callback, EarlyStopping, ModelCheckpoint, ReduceLROnPlateau
+from scratchnet.callbacks import BackupAndRestore, Callback, EarlyStopping, ModelCheckpoint, ReduceLROnPlateau
 
 
 class Scripted(Callback):
@@ -79,3 +83,34 @@ def test_a_users_callback_sees_every_event_and_can_stop():
     small_cnn().fit(*blobs(96), epochs=9, initial_epoch=4, callbacks=[Recorder()], verbose=0)
     scores = ("loss", "accuracy")
     assert events == [("begin", 3), ("epoch", 4), (0, *scores), (1, *scores), ("end", *scores)]
+
+
+@pytest.mark.parametrize("error", [FloatingPointError, KeyboardInterrupt])
+def test_the_best_weights_and_the_history_outlive_a_failure(error, tmp_path):
+    class Failing(Callback):
+        def on_epoch_begin(self, epoch, logs):
+            if epoch == 3 and error is KeyboardInterrupt:
+                raise error
+            if epoch == 3:
+                self.model.layers[2].kernel.fill(np.nan)
+
+    model, script = small_cnn(), Scripted([1, 0.5, 0.6])
+    callbacks = [script, Failing(), EarlyStopping(patience=9, restore_best_weights=True), BackupAndRestore(tmp_path)]
+    with pytest.raises(error):
+        model.fit(*blobs(6), epochs=9, callbacks=callbacks, verbose=0)
+    np.testing.assert_equal(model.get_weights(), script.weights[1])
+    assert model.history.history["val_loss"] == script.losses
+    np.testing.assert_equal(sn.load_model(tmp_path / "checkpoint.npz").get_weights(), script.weights[2])
+    assert np.isfinite(model.fit(*blobs(6), epochs=2, verbose=0).history["loss"]).all()
+
+
+@pytest.mark.parametrize("monitor", ["loss", "missing_loss"])
+def test_a_used_callback_keeps_the_model_but_not_the_data(monitor):
+    model, (x, y), callback = small_cnn(), blobs(), EarlyStopping(monitor)
+    with suppress(ValueError):
+        model.fit(x, y, callbacks=[callback], verbose=0)
+    data = weakref.ref(x)
+    del x
+    gc.collect()
+    assert data() is None
+    assert callback.model is model

@@ -109,3 +109,51 @@ def test_a_checkpoint_of_format_1_still_resumes(tmp_path, monkeypatch):
     shutil.copy(Path(__file__).parent / "fixtures/format_1/checkpoint.npz", tmp_path)
     model, history = train(tmp_path, InEpoch(1, interrupt), epochs=3)
     assert (model.optimizer.iterations, len(history["loss"])) == (15, 3)
+
+
+def batches(seed=0):
+    x, y = blobs(seed=seed)
+    return [(x[start : start + 32], y[start : start + 32]) for start in (0, 32, 64)]
+
+
+def backed_up(folder, *data, optimizer=None, callbacks=(), **options):
+    model = small_cnn(optimizer)
+    model.fit(*data, callbacks=[*callbacks, BackupAndRestore(folder, delete_checkpoint=False)], verbose=0, **options)
+    return model
+
+
+@pytest.mark.parametrize("data", [blobs(), [batches()]])
+def test_short_unshuffled_epochs_resume_exactly(tmp_path, data):
+    options = {"steps_per_epoch": 2, "shuffle": False, "validation_data": batches(), "validation_steps": 1}
+    backed_up(tmp_path, *data, epochs=2, **options)
+    resumed, unbroken = (backed_up(folder, *data, epochs=4, **options) for folder in (tmp_path, tmp_path / "unbroken"))
+    assert_same_weights(resumed, unbroken)
+    assert resumed.history.history == unbroken.history.history
+
+
+def test_a_list_of_other_batches_is_refused(tmp_path):
+    backed_up(tmp_path, batches(), validation_data=batches())
+    with pytest.raises(ValueError, match=r"different training data\."):
+        backed_up(tmp_path, batches(seed=1), validation_data=batches())
+    with pytest.raises(ValueError, match=r"different validation data\."):
+        backed_up(tmp_path, batches(), validation_data=batches(seed=1))
+
+
+def test_momentum_that_a_callback_switched_on_is_resumed(tmp_path):
+    def train(folder, epochs):
+        switch = InEpoch(0, lambda model: setattr(model.optimizer, "momentum", 0.9))
+        return backed_up(tmp_path / folder, *blobs(), optimizer="sgd", callbacks=[switch], epochs=epochs)
+
+    train("broken", 1)
+    assert_same_weights(train("broken", 2), train("unbroken", 2))
+
+
+def test_a_checkpoint_of_format_1_resumes_on_batches_with_its_schedule(tmp_path):
+    def train(folder, *callbacks):
+        optimizer = sn.optimizers.Adam(sn.optimizers.schedules.CosineDecay(0.01, 12))
+        return backed_up(
+            folder, batches(), optimizer=optimizer, callbacks=callbacks, epochs=3, validation_data=batches()
+        )
+
+    shutil.copy(Path(__file__).parent / "fixtures/format_1/scheduled_checkpoint.npz", tmp_path / "checkpoint.npz")
+    assert_same_weights(train(tmp_path, InEpoch(1, interrupt)), train(tmp_path / "unbroken"), 1e-3)

@@ -231,3 +231,84 @@ def test_a_class_of_one_row_stays_in_training():
     kept, held_out = stratified_split(np.array(["a"] * 9 + ["b"]), 0.5)
     assert 9 in kept
     assert len(held_out) == 5
+
+
+def test_short_unshuffled_epochs_go_on_through_the_arrays():
+    whole, short = small_cnn(), small_cnn()
+    whole.fit(*blobs(80), epochs=2, shuffle=False, verbose=0)
+    short.fit(*blobs(80), epochs=3, steps_per_epoch=2, shuffle=False, verbose=0)
+    assert_same_weights(whole, short)
+
+
+def test_a_source_of_batches_hears_of_each_epochs_end():
+    class Source:
+        def __init__(self):
+            self.events = []
+
+        def __len__(self):
+            return 2
+
+        def __getitem__(self, index):
+            self.events.append(index)
+            return blobs(6)
+
+        def on_epoch_end(self):
+            self.events.append("end")
+
+    training, validation = Source(), Source()
+    small_cnn().fit(training, epochs=2, validation_data=validation, verbose=0)
+    assert training.events == validation.events == [0, 1, "end"] * 2
+
+
+def test_one_sigmoid_unit_gives_labels_by_a_threshold():
+    model = sn.Sequential([sn.Input((1,)), layers.Sigmoid()])
+    assert model.predict_labels([[-0.1], [0.1]]).tolist() == [0, 1]
+    model.class_names = ["no", "yes"]
+    assert model.predict_labels([[3], [-3]]).tolist() == ["yes", "no"]
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+def test_a_row_that_is_not_finite_has_no_label(value):
+    model, x = small_cnn(), blobs(6)[0]
+    x[4, 2, 2] = value
+    with pytest.raises(ValueError, match="Row 4 has no label: its input"):
+        model.predict_labels(x)
+    model.layers[-1].bias.fill(np.nan)
+    with pytest.raises(ValueError, match="Row 0 has no label: its output"):
+        model.predict_labels(x[:4])
+
+
+def test_popped_and_appended_layers_take_effect(tmp_path):
+    model, (x, y) = small_cnn(), blobs()
+    model.fit(x, y, verbose=0)
+    model.predict_on_batch(x)
+    model.layers.pop()
+    np.testing.assert_array_equal(model.predict_on_batch(x), sn.Sequential(model.layers).predict_on_batch(x))
+    model.layers.append(layers.Dense(7))
+    assert model.predict_on_batch(x).shape == (96, 7)
+    model.layers.pop()
+    model.add(layers.Dense(5, "softmax"))
+    model.fit(x, y, verbose=0)
+    model.save(tmp_path / "model.npz")
+    assert sn.load_model(tmp_path / "model.npz").layers[-1].kernel.shape == (12, 5)
+
+
+def test_a_layer_added_to_a_nested_model_takes_effect():
+    inner, x = sn.Sequential([layers.Dense(4)]), normal(2, 3)
+    outer = sn.Sequential([sn.Input((3,)), sn.Sequential([inner])])
+    outer.predict_on_batch(x)
+    inner.add(layers.Dense(1))
+    np.testing.assert_array_equal(outer.predict_on_batch(x), inner.predict_on_batch(x), strict=True)
+
+
+@pytest.mark.parametrize("around", [lambda inner: [inner, layers.Dense(2)], lambda inner: [layers.Residual(inner)]])
+def test_a_nested_change_that_does_not_fit_is_refused_until_it_is_undone(around):
+    inner, x = sn.Sequential([layers.Dense(3)]), normal(2, 3)
+    outer = sn.Sequential([sn.Input((3,)), *around(inner)])
+    before = outer.predict_on_batch(x)
+    inner.add(layers.Dense(1))
+    for _ in range(2):
+        with pytest.raises(ValueError, match=r"no longer fit together.*\(1,\)"):
+            outer.predict_on_batch(x)
+    inner.layers.pop()
+    np.testing.assert_array_equal(outer.predict_on_batch(x), before)

@@ -1,9 +1,10 @@
 """The loop over epochs."""
 
 import math
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import ClassVar, Protocol
 
 import numpy as np
 
@@ -12,12 +13,11 @@ from scratchnet.training.engine import Engine
 from scratchnet.training.examples import Batch
 from scratchnet.training.feeds import Feed
 from scratchnet.training.progress import Progress
-
-if TYPE_CHECKING:
-    from scratchnet.callbacks import Callback
-    from scratchnet.models import Sequential
+from scratchnet.training.trainable import Trainable
 
 Logs = dict[str, float]
+
+SCHEDULE_ENDED = "The learning rate's schedule has ended at 0, so nothing more is learnt. Compile with a new optimizer."
 
 
 class Tally:
@@ -40,7 +40,7 @@ class Tally:
         )
 
 
-def score(model: "Sequential", engine: Engine, batches: Iterable[Batch], progress: Progress) -> Logs:
+def score(model: Trainable, engine: Engine, batches: Iterable[Batch], progress: Progress) -> Logs:
     tally = Tally(engine.device, model.metrics)
     for batch in batches:
         tally.add(engine.test(batch, model.loss), batch)
@@ -48,15 +48,16 @@ def score(model: "Sequential", engine: Engine, batches: Iterable[Batch], progres
     return tally.logs()
 
 
-def train_step(model: "Sequential", engine: Engine, batch: Batch) -> Array:
+def train_step(model: Trainable, engine: Engine, batch: Batch) -> Array:
     sums = engine.train(batch, model.loss, model.optimizer, model.steps_taken)
     model.steps_taken += 1
     return sums
 
 
-def check_finite(model: "Sequential", loss: float, when: str) -> None:
+def check_finite(model: Trainable, loss: float, when: str) -> None:
     if math.isfinite(loss) and all(w.device.xp.isfinite(w.value).all() for w in model.weights):
         return
+    model.optimizer.clear_slots()  # or they would spoil sound weights that are put back
     raise FloatingPointError(
         f"Training diverged {when}: the loss is {loss:.4g}, and it or a weight is not finite. Likely causes are NaN or "
         "infinite values in the data, unscaled inputs, "
@@ -64,29 +65,60 @@ def check_finite(model: "Sequential", loss: float, when: str) -> None:
     )
 
 
+class Listener(Protocol):
+    """What a run needs of a callback, beside its `on_` methods."""
+
+    runs_last: ClassVar[bool]
+
+    @property
+    def saved_attributes(self) -> tuple[str, ...]: ...
+
+    @property
+    def wants_batch_logs(self) -> bool: ...
+
+
 @dataclass
 class Run:
     """One call of `fit`. Callbacks see it as `self.run`."""
 
-    model: "Sequential"
+    model: Trainable
     engine: Engine
     training: Feed
     validation: Feed | None
-    callbacks: list["Callback"]
+    callbacks: list[Listener]
     shuffle: bool
     verbose: int
     next_epoch: int
     epochs: int
 
     def fit(self) -> None:
+        self.model.claim_optimizer()
         self.model.stop_training = False
         self.callbacks.sort(key=lambda callback: callback.runs_last)
-        for callback in self.callbacks:
-            callback.run = self
+        params = {"epochs": self.epochs, "steps": self.training.steps, "verbose": self.verbose}
+        ended_before = self.model.optimizer.schedule_has_ended  # before any checkpoint is restored
+        try:
+            for callback in self.callbacks:
+                vars(callback).update(run=self, model=self.model, params=params)
+            self._notify("on_train_begin", {})
+            try:
+                with self.engine.running():
+                    logs = self._run_epochs(ended_before)
+            except BaseException:
+                self._notify("on_train_abort")
+                raise
+            self._notify("on_train_end", logs)
+        finally:
+            for callback in self.callbacks:
+                vars(callback).pop("run", None)
+
+    def _run_epochs(self, ended_before: bool) -> Logs:
         logs: Logs = {}
-        self._notify("on_train_begin", logs)
-        while self.next_epoch < self.epochs and not self.model.stop_training:
-            epoch = self.next_epoch
+        while (epoch := self.next_epoch) < self.epochs and not self.model.stop_training:
+            if self.model.optimizer.schedule_has_ended:
+                if ended_before:
+                    raise ValueError(SCHEDULE_ENDED)
+                warnings.warn(SCHEDULE_ENDED, stacklevel=4)  # an error would cost the caller what this call has learnt
             self._notify("on_epoch_begin", epoch, {})
             with Progress(f"Epoch {epoch + 1}/{self.epochs}", self.training.steps, self.verbose) as progress:
                 logs = self._train_epoch(progress)
@@ -97,14 +129,13 @@ class Run:
                 progress.finish(logs)
             self.next_epoch += 1
             self._notify("on_epoch_end", epoch, logs)
-        self._notify("on_train_end", logs)
-        self.callbacks = []  # they refer back to this, and the cycle would keep the engine's memory
+        return logs
 
     def _train_epoch(self, progress: Progress) -> Logs:
         model, tally = self.model, Tally(self.engine.device, self.model.metrics)
         shuffle = np.random.default_rng([model.seed, model.steps_taken]) if self.shuffle else None
         wants_batch_logs = any(callback.wants_batch_logs for callback in self.callbacks)  # they wait for a GPU
-        for index, batch in enumerate(self.training.epoch(shuffle)):
+        for index, batch in enumerate(self.training.epoch(self.next_epoch, shuffle)):
             self._notify("on_train_batch_begin", index, {})
             tally.add(train_step(model, self.engine, batch), batch)
             if wants_batch_logs:

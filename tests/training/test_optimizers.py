@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from helpers import blobs, small_cnn
 
 import scratchnet as sn
 from scratchnet import layers, optimizers
@@ -54,3 +55,59 @@ def test_a_dead_units_averages_never_turn_subnormal():
     x = np.eye(1000, 1)  # one gradient, then none
     model.fit(x, 5 * x, batch_size=1, shuffle=False, verbose=0)
     assert model.optimizer.slots(model.weights[0])[0] == 0
+
+
+def test_one_optimizer_cannot_train_two_models():
+    first = small_cnn()
+    second = small_cnn(first.optimizer)
+    first.fit(*blobs(), verbose=0)
+    for train in (second.fit, second.train_on_batch):
+        with pytest.raises(ValueError, match="has trained another model"):
+            train(*blobs())
+    first.compile(first.optimizer, first.loss)
+    first.fit(*blobs(), verbose=0)
+    assert first.optimizer.iterations == 6
+
+
+@pytest.mark.parametrize("name", ["lr", "learningrate", "beta1", "momentum"])
+def test_an_unknown_setting_is_refused(name):
+    with pytest.raises(AttributeError, match=f"no setting '{name}'.*learning_rate"):
+        setattr(optimizers.Adam(), name, 0.5)
+
+
+def test_a_users_optimizer_has_its_own_attributes_but_no_lr():
+    class Own(optimizers.SGD):
+        pass
+
+    optimizer = Own()
+    optimizer.note = 1
+    with pytest.raises(AttributeError, match="no setting 'lr'"):
+        optimizer.lr = 0.5
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("beta_1", 1), ("epsilon", -1), ("weight_decay", "0.1"), ("amsgrad", "no"), ("iterations", -1)]
+)
+def test_an_invalid_setting_is_refused_later_too(name, value):
+    with pytest.raises(ValueError, match=f"{name} must be"):
+        setattr(optimizers.Adam(), name, value)
+
+
+@pytest.mark.parametrize("device", ["cpu", "gpu-graph"])
+@pytest.mark.parametrize(
+    ("kind", "name", "on"),
+    [(optimizers.SGD, "momentum", 0.9), (optimizers.RMSprop, "momentum", 0.9), (optimizers.Adam, "amsgrad", True)],
+)
+def test_a_setting_that_needs_a_slot_can_be_switched_between_steps(double, device, kind, name, on):
+    model = sn.Sequential([sn.Input((1,)), layers.Dense(1, use_bias=False)], device=device, dtype="float64")
+    model.compile(kind(0.1), "mse")
+    w, slots, step = model.get_weights()[0][0].astype(float), np.zeros((3, 1)), solo_step(1, np.float64)
+    for t, value in enumerate([0, 0, 0, on, on, on, 0, 0, on, on], start=1):
+        setattr(model.optimizer, name, value)
+        x = 3 / t**3
+        model.train_on_batch([[x]], [1.0])
+        fixed = kind(0.1, **{name: value})
+        slots[fixed.slot_count :] = 0
+        rates = fixed.rates(np.full(1, 0.1), np.full(1, t), step)
+        fixed.apply(w, 2 * x * (w * x - 1), list(slots[: fixed.slot_count]), rates, step)
+        assert model.get_weights()[0].item() == pytest.approx(w.item(), rel=1e-6)
