@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any, BinaryIO
+from typing import IO, Any, BinaryIO
 
 import numpy as np
 
@@ -63,9 +63,25 @@ class UnusableFileError(Exception):
 
 
 _DAMAGE = (
-    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, SyntaxError, TokenError),  # in the bytes
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),  # in the bytes
     *(ValueError, LookupError, TypeError, AttributeError, ArithmeticError, MemoryError),  # in the tree
 )
+
+
+def read_npy(stream: IO[bytes]) -> np.ndarray:
+    """Unlike NumPy's own reader, it sets no memory aside for a size that the file only claims."""
+    try:
+        is_first_version = np.lib.format.read_magic(stream) == (1, 0)
+        read_header = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
+        shape, fortran_order, dtype = read_header(stream)
+    except (SyntaxError, TokenError, TypeError) as error:
+        raise ValueError(f"an array's header is damaged ({error})") from error
+    if dtype.hasobject:
+        raise ValueError("an array holds pickled objects, which are never loaded; save it as numbers or as str")
+    content = stream.read()  # to the end, which checks a zip's CRC
+    if len(content) != math.prod(shape) * dtype.itemsize:
+        raise ValueError("an array is cut off, or does not have the size that it declares")
+    return np.frombuffer(content, dtype).reshape(shape, order="F" if fortran_order else "C")
 
 
 def _read_tree(archive: zipfile.ZipFile) -> dict[str, Any]:
@@ -74,12 +90,7 @@ def _read_tree(archive: zipfile.ZipFile) -> dict[str, Any]:
 
     def read_array(name: str) -> np.ndarray:
         with archive.open(f"{name}.npy") as member:
-            np.lib.format.read_magic(member)
-            shape, fortran_order, dtype = np.lib.format.read_array_header_1_0(member)
-            values = np.frombuffer(member.read(), dtype)  # to the end, which checks the CRC
-        if len(values) != math.prod(shape):
-            raise ValueError(f"{name} does not have the size that it declares")
-        return values.reshape(shape, order="F" if fortran_order else "C").copy()
+            return read_npy(member).copy()
 
     manifest = read_array(MANIFEST).tobytes()
     version = json.loads(manifest)["format_version"]

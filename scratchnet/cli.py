@@ -2,21 +2,24 @@
 
 import argparse
 import math
+import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import fields
 from pathlib import Path
+from typing import Any, TextIO
 
 from scratchnet.backend import GpuUnavailableError, Shape, get_device
 from scratchnet.backend.selection import DEVICE_NAMES
 from scratchnet.extras import MissingExtraError
+from scratchnet.pixels import PICTURE_KINDS
 from scratchnet.recipes import RECIPES
 from scratchnet.settings import Settings
 
 USER_ERRORS = (ValueError, OSError, FloatingPointError, MemoryError, GpuUnavailableError, MissingExtraError)
-INPUT_HELP = "a pixel CSV, IDX file, .npz, PNG, JPEG or folder of pictures"
+INPUT_HELP = "a pixel CSV, IDX file, .npy, .npz, picture or folder of pictures"
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -45,7 +48,7 @@ def settings_of(options: argparse.Namespace) -> Settings:
 def plain_errors() -> Iterator[None]:
     """Turn what a user can put right into one message and a non-zero exit, with no traceback."""
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), redirect_stdout(sys.stdout and _SteadyOutput(sys.stdout)):
             warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
             yield
     except (*USER_ERRORS, KeyboardInterrupt) as error:
@@ -53,6 +56,34 @@ def plain_errors() -> Iterator[None]:
         headline = "Interrupted." if interrupted else f"error: {str(error) or type(error).__name__}"
         print(headline, *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
         sys.exit(130 if interrupted else 1)
+
+
+class _SteadyOutput:
+    """Standard output that cannot end a run, whether it lacks a character or its reader has gone."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        encoding = self._stream.encoding or "utf-8"
+        try:
+            self._stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
+            self._stream.flush()
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
+        return len(text)
+
+
+class _Once(argparse.Action):
+    """argparse would drop all but the last value."""
+
+    def __call__(self, parser: argparse.ArgumentParser, options: Any, value: Any, name: str | None = None) -> None:
+        if getattr(options, self.dest) is not None:
+            parser.error(f"{name} was given twice, and takes one file or folder")
+        setattr(options, self.dest, value)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -66,6 +97,11 @@ def _parser() -> argparse.ArgumentParser:
         added = command(name, summary)
         added.add_argument("model", type=Path, metavar="MODEL", help="a model.npz")
         added.add_argument("inputs", type=Path, metavar="INPUT", nargs=inputs, help=INPUT_HELP)
+        added.add_argument(
+            "--set",
+            choices=("train", "val", "test", "dig"),
+            help="which, if INPUT holds several (default: the first that will do of test, val and train)",
+        )
         _add_common_options(added)
         return added
 
@@ -86,6 +122,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     explain.add_argument(
         "--background",
+        action=_Once,
         type=Path,
         metavar="FILE",
         help="SHAP's reference images (default: INPUT, or blank if it is small)",
@@ -106,7 +143,7 @@ def _parser() -> argparse.ArgumentParser:
 def _add_training_options(parser: argparse.ArgumentParser, recipe: str) -> None:
     source = parser.add_mutually_exclusive_group()
     source.add_argument(
-        "--data", type=Path, metavar="DIR", help="a competition's folder or zip, or any labelled images"
+        "--data", type=Path, action=_Once, metavar="DIR", help="a competition's folder or zip, or any labelled images"
     )
     source.add_argument("--download", action="store_true", help="fetch Kannada-MNIST from its authors, and cache it")
     parser.add_argument("--recipe", choices=RECIPES, default=recipe, help="network and settings (default: %(default)s)")
@@ -125,12 +162,17 @@ def _add_training_options(parser: argparse.ArgumentParser, recipe: str) -> None:
     parser.add_argument("--seed", type=at_least(0), default=Settings.seed, metavar="N", help="default: %(default)s")
     parser.add_argument("--out", type=Path, metavar="DIR", help="for the results (default: a new folder under runs/)")
     parser.add_argument("--resume", action="store_true", help="go on with the run in --out, or the latest under runs/")
-    parser.add_argument("--shape", type=_shape, metavar="HxW[xC]", help="of images that are not square and grey")
+    parser.add_argument("--shape", type=_shape, metavar="HxW[xC]", help="of rows that do not show it, or for pictures")
     _add_common_options(parser)
 
 
 def _add_common_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--label-column", metavar="NAME", help="or first, last or none, where a CSV does not show it")
+    parser.add_argument(
+        "--pictures",
+        choices=PICTURE_KINDS,
+        help="crop and centre single digits, or keep photos whole (default: as the training images suggest)",
+    )
     parser.add_argument(
         "--device",
         choices=DEVICE_NAMES,

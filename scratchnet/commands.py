@@ -2,7 +2,8 @@
 
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +13,11 @@ from scratchnet import analysis, gradient_check, losses, recipes
 from scratchnet.analysis.galleries import COLUMNS
 from scratchnet.analysis.metrics import likeliest_classes
 from scratchnet.analysis.report import BACKGROUND_IMAGES
-from scratchnet.data import ImageSet, read_for_model, write_table
-from scratchnet.data.competition import table_text
+from scratchnet.data import ImageSet, write_table
+from scratchnet.data.competition import table_text, usual_columns, usual_ids
+from scratchnet.data.for_model import as_one_set, read_like, read_test_like
+from scratchnet.data.layouts import found_sets
+from scratchnet.data.sources import noting_inputs
 from scratchnet.experiments import Experiment, kannada_data
 from scratchnet.files import atomic_write
 from scratchnet.layers.samples import SAMPLE_BATCH, one_of_each
@@ -33,17 +37,22 @@ def train(settings: Settings) -> None:
 
 
 def predict(options: Namespace) -> None:
-    _check_out(options)
-    model, found = _model_and_images(options)
-    usual = ("ImageId", "Label") if found.ids is None else ("id", "label")
-    id_column, label_column = model.metadata.get("submission_columns", usual)
-    ids = np.arange(1, len(found.images) + 1) if found.ids is None else found.ids
+    with _guarding_inputs(options):
+        model = _classifier(options)
+        found = _read(model, options.inputs, options)
+    columns = model.metadata.get("submission_columns", usual_columns(found))
+    if not isinstance(columns, list | tuple) or list(map(type, columns)) != [str, str]:
+        raise ValueError(f"{options.model}: the submission_columns in its metadata must be two names; got {columns!r}.")
+    id_column, label_column = columns
     if options.probabilities:
-        table = pd.DataFrame(model.predict(found.images, verbose=0), columns=_class_names(model))
+        table = pd.DataFrame(model.predict(found.images, verbose=0))
+        table.columns = pd.Index(_class_names(model)[-table.shape[1] :])  # a single output is that of the second class
     else:
         table = pd.DataFrame({label_column: model.predict_labels(found.images)})
-    table.insert(0, id_column, ids, allow_duplicates=True)
+    table.insert(0, id_column, usual_ids(found), allow_duplicates=True)
     if options.out is None:
+        if hasattr(sys.stdout, "reconfigure"):
+            sys.stdout.reconfigure(encoding="utf-8")  # this is data, so no name may be spelled another way
         print(table_text(table), end="")
     else:
         write_table(options.out, table)
@@ -51,9 +60,13 @@ def predict(options: Namespace) -> None:
 
 
 def evaluate(options: Namespace) -> None:
-    model, found = _model_and_images(options)
+    model = _classifier(options)
+    found = _read(model, options.inputs, options, needs_labels=True)
     if found.labels is None:
-        raise ValueError("The images have no labels to evaluate against. Name their column with --label-column.")
+        raise ValueError(
+            "The images have no labels to evaluate against. Name their column with --label-column; "
+            "for pictures, give the folder that holds their class folders or their labels.csv."
+        )
     if unknown := sorted(set(map(str, found.labels)) - set(map(str, _class_names(model)))):
         raise ValueError(f"The model has no class {unknown[0]}; its classes are {_class_names(model)}.")
     scores = analysis.classification_report(found.labels, model.predict_labels(found.images))
@@ -62,8 +75,10 @@ def evaluate(options: Namespace) -> None:
 
 
 def explain(options: Namespace) -> None:
-    _check_out(options)
-    model, found = _model_and_images(options)
+    with _guarding_inputs(options):
+        model = _classifier(options)
+        found = _read(model, options.inputs, options)
+        pool = (_read(model, [options.background], options) if options.background else found).images
     rows, names = options.rows or list(range(min(5, len(found.images)))), np.asarray(_class_names(model))
     if max(rows) >= len(found.images):
         raise ValueError(f"--rows names image {max(rows)}, but the last is {len(found.images) - 1}.")
@@ -74,7 +89,6 @@ def explain(options: Namespace) -> None:
             images, analysis.grad_cam(model, images), list(names[probabilities.argmax(axis=1)])
         )
     else:
-        pool = _read(model, [options.background], options).images if options.background else found.images
         if not options.background and len(pool) < FEWEST_BACKGROUND_IMAGES:
             pool = np.full_like(images[:1], np.median(images))
         background = pool[np.random.default_rng(0).permutation(len(pool))[:BACKGROUND_IMAGES]]
@@ -87,8 +101,9 @@ def explain(options: Namespace) -> None:
 
 
 def export(options: Namespace) -> None:
-    _check_out(options)
-    load_model(options.model).export(options.out)
+    with _guarding_inputs(options):
+        model = load_model(options.model)
+    model.export(options.out)
     print(f"Wrote {options.out}.")
 
 
@@ -108,26 +123,47 @@ def gradcheck(options: Namespace) -> None:
     print("\nAll gradients agree with finite differences.")
 
 
-def _model_and_images(options: Namespace) -> tuple[Sequential, ImageSet]:
+def _classifier(options: Namespace) -> Sequential:
     model = load_model(options.model, device=options.device)
-    if len(model.output_shape or ()) != 1:
+    if model.output_shape is None or len(model.output_shape) != 1:
         raise ValueError(f"{options.model} is not a classifier: its outputs have shape {model.output_shape}.")
-    return model, _read(model, options.inputs, options)
+    if (names := len(_class_names(model))) != max(2, model.output_shape[0]):
+        raise ValueError(f"{options.model} has {names} class_names for {model.output_shape[0]} outputs.")
+    if options.pictures:
+        model.pixel_style = (model.pixel_style or {}) | {"pictures": options.pictures}
+    return model
 
 
-def _read(model: Sequential, paths: Sequence[Path], options: Namespace) -> ImageSet:
-    return read_for_model(paths, model.input_shape or (), model.pixel_style, label_column=options.label_column)
+def _read(model: Sequential, paths: Sequence[Path], options: Namespace, *, needs_labels: bool = False) -> ImageSet:
+    """Of several sets, the one that --set names, or else one that was not trained on."""
+    sets = []
+    for path in paths:
+        with found_sets(path, options.label_column if needs_labels else "none") as (_, found):
+            wanted = [options.set] if options.set and len(found) > 1 else ["test", "val", "train"]
+            if not (parts := [part for part in wanted if part in found]):
+                raise ValueError(f"{path} has no {options.set} set, only {', '.join(found)}.")
+            for part in parts:
+                read = read_test_like if part == "test" and len(found) > 1 else read_like
+                images = read(found[part], model.input_shape or (), model.pixel_style, options.label_column)
+                if images.labels is not None or not needs_labels:
+                    break
+        if len(found) > 1:
+            print(f"Using the {part} set of {path}; --set chooses another.", file=sys.stderr)
+        sets.append(images)
+    return as_one_set(paths, sets)
 
 
 def _class_names(model: Sequential) -> list:
-    return list(range((model.output_shape or (0,))[0]) if model.class_names is None else model.class_names)
+    return list(range(max(2, *model.output_shape or ())) if model.class_names is None else model.class_names)
 
 
-def _check_out(options: Namespace) -> None:
-    if options.out is None:
-        return
-    if not options.out.parent.is_dir() or options.out.is_dir():
-        raise ValueError(f"--out must name a file in an existing folder; got {options.out}.")
-    sources = [options.model, *getattr(options, "inputs", ()), getattr(options, "background", None)]
-    if options.out.exists() and any(source and source.exists() and options.out.samefile(source) for source in sources):
-        raise ValueError(f"--out would overwrite the input {options.out}.")
+@contextmanager
+def _guarding_inputs(options: Namespace) -> Iterator[None]:
+    """Put all reading inside this. It refuses an --out that is one of the files read."""
+    out = options.out
+    if out and (not out.parent.is_dir() or out.is_dir()):
+        raise ValueError(f"--out must name a file in an existing folder; got {out}.")
+    with noting_inputs() as inputs:
+        yield
+    if out and out.exists() and any(map(out.samefile, [options.model, *inputs])):
+        raise ValueError(f"--out would overwrite the input {out}.")

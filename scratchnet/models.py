@@ -15,9 +15,10 @@ from scratchnet.backend.cluster import ALONE, Cluster
 from scratchnet.callbacks import Callback, History
 from scratchnet.config import one_of, whole_number
 from scratchnet.files import StrPath, atomic_write
-from scratchnet.layers import Chain, Input, Layer
+from scratchnet.layers import Chain, Ensemble, Input, Layer
 from scratchnet.layers.base import checked_shape
-from scratchnet.pixels import PixelStyle, pixel_style
+from scratchnet.names import name_array
+from scratchnet.pixels import PixelStyle, check_style, remeasured, shared_style
 from scratchnet.saving import construct, model_state, model_tree, restore_state
 from scratchnet.tables import text_table
 from scratchnet.training.engine import Engine
@@ -32,7 +33,8 @@ from scratchnet.training.trainable import Trainable
 class Sequential(Trainable):
     """Layers applied one after another. Arrays go in and come out as NumPy, (N, H, W, C), on either device.
 
-    `class_names` and `metadata` are yours to set, and are saved with the model.
+    `class_names` and `metadata` are yours to set, and are saved with the model. So is `pixel_style`, which says how
+    pictures are prepared for it: `fit` measures that, but keeps your choice of "pictures", "range" and "shape".
     """
 
     saved_attributes = ("seed", "steps_taken", "class_names", "pixel_style", "metadata")
@@ -50,7 +52,7 @@ class Sequential(Trainable):
         self._idle_engines: deque[Engine] = deque(maxlen=1)
         self.dtype = np.dtype(one_of("dtype", np.dtype(dtype).name, ("float32", "float64")))
         self.class_names: Sequence[Any] | None = None
-        self.pixel_style: PixelStyle | None = None  # of the images last given to `fit`
+        self.pixel_style: PixelStyle | None = None
         self.metadata: dict[str, Any] = {}
         self._wiring: _Wiring | None = _Wiring(self)
         for layer in layers:
@@ -83,6 +85,8 @@ class Sequential(Trainable):
             self.input_shape = self.input_shape or layer.input_shape
         if shape := self.output_shape or self.input_shape:
             self.output_shape = layer.connect(shape)
+        if isinstance(layer, Ensemble):
+            self._take_after(layer)
         self.layers.append(layer)
         self._wiring = _Wiring(self)
 
@@ -126,7 +130,7 @@ class Sequential(Trainable):
             batch_size = 32
         training = self._feed(x, y, batch_size, steps_per_epoch, class_weight)
         if y is not None:
-            self.pixel_style = pixel_style(self.checked_inputs(x)[0])
+            self.pixel_style = remeasured(self.pixel_style, self.checked_inputs(x)[0])
         validation = None
         if validation_data is not None:
             arrays = isinstance(validation_data, tuple | list) and not isinstance(validation_data[0], tuple)
@@ -195,7 +199,7 @@ class Sequential(Trainable):
         x = _finite("input", self.checked_inputs(x)[0])
         outputs = _finite("output", self.predict(x, verbose=0))
         classes = outputs.argmax(axis=-1) if outputs.shape[-1] > 1 else (outputs[..., 0] > 0.5).astype(np.intp)
-        return classes if self.class_names is None else np.asarray(self.class_names)[classes]
+        return classes if self.class_names is None else name_array(self.class_names)[classes]
 
     def train_on_batch(
         self, x: ArrayLike, y: ArrayLike, *, class_weight: Mapping[int, float] | None = None, return_dict: bool = False
@@ -226,6 +230,7 @@ class Sequential(Trainable):
     def save(self, path: StrPath) -> None:
         """Write the architecture, weights and `compile` settings as one .npz. An old file survives a failure."""
         self._require_built()
+        _check_attributes(self)
         write_archive(path, model_tree(self))
 
     def export(self, filepath: StrPath, format: str = "onnx") -> None:
@@ -258,6 +263,21 @@ class Sequential(Trainable):
         if self.layers:
             self.connect(checked_shape(x.shape[1:]))
         return x, self._require_built()
+
+    def _take_after(self, ensemble: Ensemble) -> None:
+        """Keep what its members know of their classes and their input, on which they must agree."""
+        if not (members := _models_in(ensemble)):
+            return
+        numbers = range((members[0].output_shape or (0,))[-1])
+        names = [list(numbers if member.class_names is None else member.class_names) for member in members]
+        if other := next((each for each in names if list(map(str, each)) != list(map(str, names[0]))), None):
+            raise ValueError(f"The ensemble's members have different class_names: {names[0]} and {other}.")
+        style = shared_style([member.pixel_style for member in members])
+        if not self.layers:
+            self.pixel_style = style
+        if any(member.class_names is not None for member in members):
+            self.class_names = names[0]
+        self.metadata = members[0].metadata | self.metadata
 
     def _follow_changes(self) -> None:
         """Work out the shapes again if a list of layers has changed, here or in a nested model."""
@@ -326,6 +346,7 @@ def load_model(path: StrPath, custom_objects: Mapping[str, type] | None = None, 
     with read_archive(path) as tree:
         model = construct(tree["architecture"], classes)
         restore_state(model, tree)
+        _check_attributes(model)
         if tree["compiled"]:
             model.compile(**construct(tree["compiled"], classes))
             model.optimizer.iterations = tree["iterations"]
@@ -334,6 +355,21 @@ def load_model(path: StrPath, custom_objects: Mapping[str, type] | None = None, 
                 model.claim_optimizer()
     model._device = target
     return model
+
+
+def _check_attributes(model: Sequential) -> None:
+    names = model.class_names
+    if names is not None and not (isinstance(names, list | tuple | np.ndarray) and all(map(np.isscalar, names))):
+        raise ValueError(f"class_names must be a list of words or numbers; got {names!r:.80}.")
+    if not isinstance(model.metadata, dict):
+        raise ValueError(f"metadata must be a dict; got {model.metadata!r:.80}.")
+    check_style(model.pixel_style)
+
+
+def _models_in(layer: Layer) -> list[Sequential]:
+    if isinstance(layer, Ensemble):
+        return [model for member in layer.members for model in _models_in(member)]
+    return [layer] if isinstance(layer, Sequential) else []
 
 
 class _Wiring:

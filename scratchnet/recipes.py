@@ -1,7 +1,8 @@
 """Named networks with the settings that they train with. Each fits any image size and number of classes."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -34,6 +35,10 @@ from scratchnet.schedules import CosineDecay, LearningRateSchedule, OneCycle
 
 LONGEST_SIDE = 64  # larger images are shrunk: the first dense layer grows with their area
 NEVER = 1 << 30  # as a patience
+STEPS_PER_EPOCH = 64  # a set that gives fewer is small
+SMALLEST_BATCH = 16
+FEWEST_STEPS = 400  # that a small set is trained for, in at most
+MOST_EPOCHS = 100
 
 
 def wide5() -> list[Layer]:
@@ -140,7 +145,6 @@ class Recipe:
     schedule: Callable[[], Callback] | None = None
     cycle: Callable[[float, int], LearningRateSchedule] | None = None  # from peak and steps; the last epoch is kept
     label_smoothing: float = 0.0
-    by_writer: bool = False  # validate on whole writers, where they are known
     folds: int | None = None
     views: tuple[dict[str, Any], ...] = ()  # arguments of Affine, for test-time augmentation
 
@@ -170,6 +174,17 @@ class Recipe:
         model.compile(optimizer, SparseCategoricalCrossentropy(label_smoothing=self.label_smoothing), ["accuracy"])
         return model
 
+    def suited_to(self, rows: int) -> "Recipe":
+        """Itself or, for a small set, with smaller batches and enough steps for weights and BatchNorm to settle.
+
+        A few validation images cannot tell a plateau or a best epoch, so the rate then follows a cycle.
+        """
+        if rows >= STEPS_PER_EPOCH * self.batch_size:
+            return self
+        batch_size = max(SMALLEST_BATCH, rows // STEPS_PER_EPOCH)
+        epochs = max(self.epochs, min(math.ceil(FEWEST_STEPS / math.ceil(rows / batch_size)), MOST_EPOCHS))
+        return replace(self, batch_size=batch_size, epochs=epochs, cycle=self.cycle or cosine)
+
     def callbacks(self, verbose: int = 1) -> list[Callback]:
         """For a `fit` with validation: the schedule, and keeping the best epoch."""
         if self.cycle:
@@ -178,11 +193,17 @@ class Recipe:
         return [self.schedule(), keep_best] if self.schedule else [keep_best]
 
     def _resizing(self, image_shape: Shape) -> list[Layer]:
-        factor = -(-max(image_shape[:2]) // LONGEST_SIDE)
-        missing = [max(self.smallest_side - -(-side // factor), 0) for side in image_shape[:2]]
+        factor, sides = shrinking(image_shape)
+        missing = [max(self.smallest_side - side, 0) for side in sides]
         shrink = [AveragePooling2D(factor, padding="same")] if factor > 1 else []
         border = [ZeroPadding2D([(n // 2, n - n // 2) for n in missing])] if any(missing) else []
         return [*shrink, *border]
+
+
+def shrinking(image_shape: Shape) -> tuple[int, list[int]]:
+    """The factor by which every recipe pools such images, and the height and width that this leaves."""
+    factor = math.ceil(max(image_shape[:2]) / LONGEST_SIDE)
+    return factor, [math.ceil(side / factor) for side in image_shape[:2]]
 
 
 def plateau(patience: int, factor: float) -> Callable[[], Callback]:
@@ -203,7 +224,6 @@ _for_new_writers = partial(
     batch_size=128,
     cycle=cosine,
     label_smoothing=0.02,
-    by_writer=True,
     views=({"zoom": -0.1}, {"zoom": 0.1}),
 )
 RECIPES = {

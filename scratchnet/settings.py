@@ -26,3 +26,9 @@ class Settings:
     device: str = "cpu"
     out: Path | None = None
     resume: bool = False
+    pictures: str | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("data", "out"):  # so that text will do
+            if (path := getattr(self, name)) is not None:
+                object.__setattr__(self, name, Path(path).expanduser())

@@ -14,7 +14,7 @@ from scratchnet.config import whole_number
 from scratchnet.extras import needs_extra
 from scratchnet.layers import Input
 from scratchnet.models import Sequential
-from scratchnet.pixels import brightest
+from scratchnet.pixels import brightest, image_shape
 from scratchnet.utils import seeded
 
 with needs_extra("sklearn"):
@@ -22,8 +22,6 @@ with needs_extra("sklearn"):
     from sklearn.utils import check_random_state
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_is_fitted, validate_data
-
-FEWEST_STEPS = 400  # that the default number of epochs gives a small data set
 
 
 class CNNClassifier(ClassifierMixin, BaseEstimator):
@@ -60,7 +58,7 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
         recipe = replace(
             recipe,
             batch_size=self.batch_size,
-            epochs=max(recipe.epochs, FEWEST_STEPS // steps)
+            epochs=max(recipe.epochs, recipes.FEWEST_STEPS // steps)
             if self.epochs is None
             else whole_number("epochs", self.epochs),
             learning_rate=recipe.learning_rate if self.learning_rate is None else self.learning_rate,
@@ -95,8 +93,7 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
 
     def _images(self, x: np.ndarray) -> np.ndarray:
         size = math.prod(x.shape[1:])
-        flat_shape = (math.isqrt(size),) * 2 if math.isqrt(size) ** 2 == size else (1, size)
-        shape = tuple(self.image_shape or (flat_shape if x.ndim == 2 else x.shape[1:]))
+        shape = tuple(self.image_shape or image_shape(x.shape[1:]))
         if len(shape) not in (2, 3) or math.prod(shape) != size:
             raise ValueError(f"Rows of shape {x.shape[1:]} are not images of shape {shape}: (H, W) or (H, W, C).")
         return x.reshape(len(x), *shape[:2], -1)

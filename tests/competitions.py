@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from helpers import blobs
+from PIL import Image, ImageDraw
 
 from scratchnet import cli
 
@@ -30,6 +32,35 @@ def write_competition(folder, names=(0, 1, 2), ids=(7, 3, 9), rows=60):
         pixel_table(images, label=[names[c] for c in classes]).to_csv(folder / f"{name}.csv", index=False)
     pixel_table(bands(3, seed=2)[0], **({"id": ids} if ids else {})).to_csv(folder / "test.csv", index=False)
     return folder
+
+
+def photo(kind, rng, side=16):
+    """Soft blotches whose commonest colour is the class, 0 to 2."""
+    blotches = rng.uniform(0, 170, (4, 4, 3)) + 85 * np.eye(3)[kind]
+    return Image.fromarray(blotches.astype("uint8")).resize((side, side))
+
+
+def disc(kind, rng, side=16):
+    """Red, green or blue, in the middle of white."""
+    picture = Image.new("RGB", (side, side), "white")
+    colour = tuple((rng.integers(40, size=3) + 200 * np.eye(3, dtype=int)[kind]).tolist())
+    ImageDraw.Draw(picture).ellipse([side // 4, side // 4, side * 3 // 4, side * 3 // 4], colour)
+    return picture
+
+
+def day_or_night(kind, rng, side=16):
+    """Grey: bright for class 0, dim for class 1 and dark for class 2."""
+    return Image.fromarray((rng.uniform(0, 20, (side, side)) + (235, 110, 0)[kind]).astype("uint8"))
+
+
+def write_pictures(folder, draw, count, *, flat=False, suffix="png", seed=0):
+    """Of the classes a, b and c in turn. Each file's name starts with its class."""
+    rng = np.random.default_rng(seed)
+    for index in range(count):
+        name = "abc"[index % 3]
+        (place := Path(folder, "" if flat else name)).mkdir(parents=True, exist_ok=True)
+        draw(index % 3, rng).save(place / f"{name}{index}.{suffix}")
+    return Path(folder)
 
 
 def run(*arguments):

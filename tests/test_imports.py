@@ -7,7 +7,7 @@ import pytest
 import scratchnet as sn
 
 LEVELS = """
-    config extras files migrations pixels tables utils | archive backend schedules
+    config extras files migrations names pixels tables utils | archive backend schedules
     | initializers mpi regularizers settings | layers | losses optimizers | training
     | gradient_check onnx_export saving | checkpoints | callbacks | models
     | data recipes | analysis sklearn | experiments | commands | cli | __init__ __main__

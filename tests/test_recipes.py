@@ -18,3 +18,11 @@ def test_a_recipe_learns_on_images_of_any_size(name, shape):
     model.train_on_batch(x, np.arange(4))
     assert not np.array_equal(model.get_weights()[0], before)
     np.testing.assert_allclose(model.predict(x, verbose=0).sum(axis=1), 1, atol=1e-5)
+
+
+@pytest.mark.parametrize("recipe", recipes.RECIPES.values(), ids=recipes.RECIPES)
+def test_a_small_set_gets_enough_steps_and_a_competition_the_recipe_as_it_is(recipe):
+    small = recipe.suited_to(240)
+    assert small.epochs * 240 / small.batch_size >= 400
+    assert small.callbacks() == []  # nothing stops it early
+    assert recipe.suited_to(42_000) is recipe

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import scratchnet as sn
 from scratchnet import layers
-from scratchnet.archive import MANIFEST
+from scratchnet.archive import FORMAT_VERSION, MANIFEST
 
 
 @pytest.fixture
@@ -120,11 +120,22 @@ def test_a_mutated_file_loads_whole_or_is_refused(saved, data):
 
 
 @pytest.mark.parametrize("name", ["model", "checkpoint"])
-def test_files_of_format_1_still_open(name):
-    folder = Path(__file__).parent / "fixtures/format_1"
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_files_of_every_format_open(version, name):
+    folder = Path(__file__).parent / f"fixtures/format_{version}"
     model = sn.load_model(folder / f"{name}.npz")
     np.testing.assert_allclose(model.predict(blobs(6)[0], verbose=0), np.loadtxt(folder / "predictions.txt"), atol=1e-5)
     assert model.class_names == ["top", "middle", "bottom"]
+
+
+def test_a_runs_ensemble_of_format_1_reads_a_drawing_as_it_did_and_cannot_be_undone():
+    folder = Path(__file__).parent / "fixtures/format_1"
+    model = sn.load_model(folder / "ensemble.npz")
+    images = sn.data.read_for_model([folder / "drawing.png"], model.input_shape, model.pixel_style).images
+    expected = np.loadtxt(folder / "drawing_predictions.txt")
+    np.testing.assert_allclose(model.predict(images, verbose=0)[0], expected, atol=1e-5)
+    with pytest.raises(ValueError, match="Compile with a new optimizer"):
+        model.fit(images, [0], verbose=0)
 
 
 def test_a_users_class_is_never_replaced_by_a_built_in_one_of_the_same_name(tmp_path):
@@ -135,3 +146,23 @@ def test_a_users_class_is_never_replaced_by_a_built_in_one_of_the_same_name(tmp_
     with pytest.raises(ValueError, match="custom_objects"):
         sn.load_model(tmp_path / "model.npz")
     assert [type(each) for each in sn.load_model(tmp_path / "model.npz", {"Tanh": Tanh}).layers] == [Tanh, layers.Tanh]
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"class_names": 3},
+        {"class_names": "abc"},
+        {"class_names": [[1], 2]},
+        {"metadata": []},
+        {"pixel_style": {"range": 1}},
+    ],
+)
+def test_an_attribute_of_the_wrong_type_is_neither_loaded_nor_saved(saved, wrong):
+    (model, path), (name,) = saved, wrong
+    rewrite(path, lambda tree, arrays: tree["layer_state"][0].update(wrong))
+    with pytest.raises(ValueError, match=rf"model\.npz .*{name} must be"):
+        sn.load_model(path)
+    vars(model).update(wrong)
+    with pytest.raises(ValueError, match=f"{name} must be"):
+        model.save(path)

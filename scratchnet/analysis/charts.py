@@ -11,17 +11,21 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from scratchnet.analysis.drawing import BLUE, RED, label, new_figure
-from scratchnet.analysis.metrics import class_counts, confusion_matrix
+from scratchnet.analysis.metrics import class_counts, comparable, confusion_matrix
 
 MOST_TICKS = 30
 MOST_ANNOTATED_CLASSES = 16
+MOST_DRAWN_CLASSES = 200
 
 
 def plot_class_counts(labels: ArrayLike) -> Figure:
     """A bar for each class in the (N,) labels."""
     counts, figure = class_counts(labels), new_figure(3)
     axes = figure.subplots()
-    axes.bar(range(len(counts)), counts, color=BLUE)
+    if len(counts) <= MOST_DRAWN_CLASSES:
+        axes.bar(range(len(counts)), counts, color=BLUE)
+    else:
+        axes.stairs(counts, np.arange(len(counts) + 1) - 0.5, fill=True, color=BLUE)
     axes.set(title="Images in each class", xlabel="class", ylabel="images")
     _name_classes(axes.xaxis, list(counts.index))
     return figure
@@ -39,7 +43,13 @@ def plot_group_accuracy(by_group: pd.DataFrame) -> Figure:
 
 
 def plot_confusion_matrix(labels: ArrayLike, predicted: ArrayLike, title: str = "Confusion matrix") -> Figure:
-    """Counts of (N,) true labels against (N,) predicted ones."""
+    """Counts of (N,) true labels against (N,) predicted ones. Of very many classes, those with most mistakes."""
+    labels, predicted = comparable(labels, predicted)
+    names, classes = np.unique(np.concatenate([labels, predicted]), return_inverse=True)
+    if len(names) > MOST_DRAWN_CLASSES:
+        mistakes = np.bincount(classes, weights=np.tile(labels != predicted, 2))
+        is_drawn = np.isin(classes, np.argsort(-mistakes, kind="stable")[: MOST_DRAWN_CLASSES - 1])
+        labels, predicted = np.where(is_drawn, names.astype(str).astype(object)[classes], "(others)").reshape(2, -1)
     matrix, figure = confusion_matrix(labels, predicted), new_figure(5.6, width=7)
     counts, axes = matrix.to_numpy(), figure.subplots()
     shade = PowerNorm(0.4, 0, counts.max())  # so that small counts off the diagonal show

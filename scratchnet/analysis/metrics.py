@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from scratchnet.names import concatenated_names
+
 MOVING_EPOCHS = 10
 
 
@@ -20,7 +22,7 @@ def comparable(labels: ArrayLike, predicted: ArrayLike) -> tuple[np.ndarray, np.
         raise ValueError(
             f"Expected one label and one prediction a row; got shapes {labels.shape} and {predicted.shape}."
         )
-    both = np.concatenate([labels, predicted])
+    both = concatenated_names([labels, predicted])
     return both[: len(labels)], both[len(labels) :]
 
 
@@ -34,16 +36,17 @@ def confusion_matrix(labels: ArrayLike, predicted: ArrayLike) -> pd.DataFrame:
 
 def classification_report(labels: ArrayLike, predicted: ArrayLike) -> pd.DataFrame:
     """Precision, recall, F1 and support for each class, then their micro and macro averages. 0/0 counts as 0."""
-    matrix = confusion_matrix(labels, predicted)
-    counts = matrix.to_numpy()
-    right, guessed, support = (np.append(n, n.sum()) for n in (counts.diagonal(), counts.sum(0), counts.sum(1)))
+    names, classes = np.unique(np.concatenate(comparable(labels, predicted)), return_inverse=True)
+    true, guesses = classes.reshape(2, -1)
+    counts = (np.bincount(each, minlength=len(names)) for each in (true[true == guesses], guesses, true))
+    right, guessed, support = (np.append(n, n.sum()) for n in counts)
     scores = {
         "precision": right / np.maximum(guessed, 1),
         "recall": right / np.maximum(support, 1),
         "f1": 2 * right / (guessed + support),
     }
     columns = {name: np.append(score, score[:-1].mean()) for name, score in scores.items()}
-    index = pd.Index([*matrix.index, "micro avg", "macro avg"], name="class")
+    index = pd.Index([*names.tolist(), "micro avg", "macro avg"], name="class")
     return pd.DataFrame(columns | {"support": np.append(support, support[-1])}, index=index)
 
 

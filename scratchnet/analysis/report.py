@@ -51,7 +51,8 @@ class Results:
             "val_accuracy": f"{held_out} accuracy",
             "dig_accuracy": "Dig-MNIST accuracy",
             "test_accuracy": "Test accuracy",
-            "blended_score": "Blended score, (7 × validation + Dig) / 8, with weights fitted to the leaderboard",
+            "own_val_accuracy": "Accuracy on the data's own validation set",
+            "blended_score": "Blended score, (7 x validation + Dig) / 8, with weights fitted to the leaderboard",
         }
         best = f"{metrics['best_epoch_by_mean']} by mean, {metrics['best_epoch_by_moving_average']} by moving average"
         scores = [(title, f"{metrics[name]:.2%}") for name, title in titles.items() if name in metrics]
@@ -75,9 +76,9 @@ def report_html(results: Results) -> str:
 
 def _scores(results: Results) -> Iterator[str]:
     yield table(results.headlines())
-    if results.by_group is None:
+    if results.settings["validation"] == "random rows":
         yield element("p", "A random split puts the same writers on both sides, so expect less on new handwriting.")
-    else:
+    if results.by_group is not None:
         yield picture(charts.plot_group_accuracy(results.by_group))
         worst = results.by_group.nsmallest(MOST_GROUPS, "accuracy")
         rows = [(group, f"{accuracy:.2%}", f"{images:,}") for group, accuracy, images in worst.itertuples()]

@@ -4,18 +4,26 @@ import os
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from scratchnet.config import one_of
 from scratchnet.data.csv_table import CsvTable
+from scratchnet.data.for_model import read_like, read_test_like
 from scratchnet.data.image_set import ImageSet
+from scratchnet.data.layouts import SAMPLE_SUBMISSION, Table, find_parts, found_sets
+from scratchnet.data.pictures import Pictures
 from scratchnet.data.pixel_csv import convert
-from scratchnet.data.reading import find_part, read_source
+from scratchnet.data.reading import checked_shape, read_set
 from scratchnet.data.sources import Source, entries, open_bytes, unzipped
 from scratchnet.data.values import LABEL_OPTION, Shape, as_ids
 from scratchnet.files import StrPath, atomic_write
+from scratchnet.pixels import DIGIT_EXTENT, PICTURE_KINDS, PixelStyle, Preparation, pixel_style
+
+LARGEST_SIDE = 512  # of pictures that are trained on at their own size
 
 USUAL_PLACES = (
     "data",
@@ -27,6 +35,9 @@ USUAL_PLACES = (
 )
 
 
+Found = TypeVar("Found", ImageSet, Pictures)
+
+
 @dataclass(frozen=True)
 class Competition:
     """A training set, and whatever other sets came with it."""
@@ -36,6 +47,8 @@ class Competition:
     dig: ImageSet | None = None  # Dig-MNIST: other writers and another scanner
     submission_columns: tuple[str, str] = ("id", "label")
     generated: bool = False  # the built-in digits, not handwriting
+    val: ImageSet | None = None  # always has labels
+    pixel_style: PixelStyle | None = None  # by which all its pictures were prepared
 
 
 def find_competition() -> Path | None:
@@ -43,7 +56,7 @@ def find_competition() -> Path | None:
     for place in map(Path, USUAL_PLACES):
         if place.exists():
             with unzipped(place) as folder:
-                if folder.is_dir() and find_part(folder, "train"):
+                if folder.is_dir() and find_parts(folder):
                     return place
     if "KAGGLE_KERNEL_RUN_TYPE" in os.environ:
         raise FileNotFoundError(
@@ -54,59 +67,78 @@ def find_competition() -> Path | None:
 
 
 def read_competition(
-    path: StrPath, *, shape: Shape | None = None, label_column: str | None = None, group_column: str | None = None
+    path: StrPath,
+    *,
+    shape: Shape | None = None,
+    label_column: str | None = None,
+    group_column: str | None = None,
+    pictures: str | None = None,
 ) -> Competition:
-    """Read a competition's folder or zip, or any labelled set that `read_images` reads, with the same options.
+    """Read every set of a folder, zip or .npz, or any labelled set that `read_images` reads, with the same options.
 
+    The training set decides how all pictures are prepared, unless `pictures` says "digits" or "photos".
     `group_column` names a CSV column or .npz array that says who wrote each training image.
     """
-    with unzipped(Path(path).expanduser()) as source:
-        train_file = find_part(source, "train") if source.is_dir() else None
-        train = _read_labelled(train_file or source, shape, label_column, group_column)
+    with found_sets(path, label_column, group_column) as (source, sets):
+        train, style = _read_training(sets["train"], checked_shape(shape), label_column, group_column, pictures)
         if group_column and train.groups is None:
-            raise ValueError(f"{train_file or source}: it has no group column called {group_column!r}")
-        if train_file is None:
-            return Competition(train)
+            raise ValueError(f"{sets['train'].source}: it has no group column called {group_column!r}")
+        like = train.images.shape[1:], style, label_column, group_column
+        val, dig = (
+            _labelled(read_like(sets[part], *like), sets[part].source) if part in sets else None
+            for part in ("val", "dig")
+        )
+        if "test" not in sets:
+            return Competition(train, dig=dig, val=val, pixel_style=style)
+        test = read_test_like(sets["test"], *like)
+        sample_columns, sample_ids = _read_sample_submission(source)
 
-        shape = train.images.shape[1:]  # the other sets are refused unless they have it too
-        dig_file, test_file = find_part(source, "dig"), find_part(source, "test")
-        dig = _read_labelled(dig_file, shape, label_column, group_column) if dig_file else None
-        if test_file is None:
-            return Competition(train, dig=dig)
-
-        test = _read_test(test_file, shape, label_column, group_column)
-        columns, sample_ids = _read_sample_submission(source)
-        columns = columns or (("ImageId", "Label") if test.ids is None else ("id", "label"))
-        if test.ids is None:
-            count = len(test.images)
-            test = replace(test, ids=sample_ids if len(sample_ids) == count else np.arange(1, count + 1))
-        return Competition(train, test, dig, columns)
+    columns = sample_columns or usual_columns(test)
+    if test.ids is None:
+        test = replace(test, ids=sample_ids if len(sample_ids) == len(test.images) else usual_ids(test))
+    return Competition(train, test, dig, columns, val=val, pixel_style=style)
 
 
-def _read_labelled(source: Source, shape: Shape | None, label_column: str | None, group_column: str | None) -> ImageSet:
-    found = read_source(source, shape, label_column, group_column=group_column)
+def usual_columns(test: ImageSet) -> tuple[str, str]:
+    return ("ImageId", "Label") if test.ids is None else ("id", "label")
+
+
+def usual_ids(test: ImageSet) -> np.ndarray:
+    return np.arange(1, len(test.images) + 1) if test.ids is None else test.ids
+
+
+def _read_training(
+    found: Table | Pictures, shape: Shape | None, label_column: str | None, group_column: str | None, kind: str | None
+) -> tuple[ImageSet, PixelStyle]:
+    """The training set, and the one decision on how pictures are prepared."""
+    chosen: PixelStyle = {} if kind is None else {"pictures": one_of("pictures", kind, PICTURE_KINDS)}
+    if isinstance(found, Table):
+        train = _labelled(read_set(found, shape, None, label_column, group_column), found.source)
+        return train, pixel_style(train.images) | chosen
+    shape = _labelled(found, found.source).shape(shape, kind, LARGEST_SIDE)
+    train = _labelled(read_set(found, shape, Preparation(kind or "photos"), label_column), found.source)
+    style = {"centred": False} | pixel_style(train.images) | chosen | {"range": [0, 255]}
+    if kind == "digits":
+        style |= {"background": 0, "extent": DIGIT_EXTENT}
+    elif kind is None and style["centred"]:
+        train = read_like(found, shape, style, label_column)
+    return train, style
+
+
+def _labelled(found: Found, source: Source) -> Found:
     if found.labels is None:
         raise ValueError(
             f"{source}: these images have no labels. A CSV needs a label column, which {LABEL_OPTION} can name; "
-            "an IDX file needs its label file beside it; pictures need a folder for each class"
+            "an IDX or .npy file needs its label file beside it; pictures need a folder for each class, or a "
+            "labels.csv with their names and labels"
         )
     return found
 
 
-def _read_test(source: Source, shape: Shape, label_column: str | None, group_column: str | None) -> ImageSet:
-    """Most test sets have no labels, so `label_column` applies only to one that asks for it."""
-    try:
-        return read_source(source, shape, None, group_column=group_column)
-    except ValueError as error:
-        if label_column is None or LABEL_OPTION not in str(error):
-            raise
-    return read_source(source, shape, label_column, group_column=group_column)
-
-
 def _read_sample_submission(folder: Source) -> tuple[tuple[str, str] | None, np.ndarray]:
     """Its column names and ids; None and no ids if there is no such file."""
-    for entry in entries(folder):
-        if re.match(r"sample.?submission\.csv", entry.name, re.IGNORECASE):
+    for entry in entries(folder) if folder.is_dir() else ():
+        if SAMPLE_SUBMISSION.match(entry.name):
             with unzipped(entry) as file, open_bytes(file) as stream:
                 table = CsvTable(stream)
                 if table.header is None or table.width != 2:
@@ -133,8 +165,11 @@ def write_table(path: StrPath, table: pd.DataFrame) -> None:
 
 def table_text(table: pd.DataFrame) -> str:
     """CSV, with no cell that a spreadsheet would run as a formula."""
-    columns = [column if column.dtype.kind in "biuf" else column.map(_inert) for _, column in table.items()]
-    return pd.concat(columns, axis="columns").rename(columns=_inert).to_csv(index=False, lineterminator="\n")
+    safe = table.set_axis(range(table.shape[1]), axis="columns")
+    words = {name: safe[name].map(_inert) for name, dtype in safe.dtypes.items() if dtype.kind not in "biuf"}
+    for name, column in words.items():
+        safe[name] = column
+    return safe.to_csv(header=[str(_inert(name)) for name in table.columns], index=False, lineterminator="\n")
 
 
 def _inert(cell: object) -> object:

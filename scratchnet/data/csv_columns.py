@@ -10,12 +10,14 @@ import numpy as np
 import pandas as pd
 
 from scratchnet.data.csv_table import CsvTable
-from scratchnet.data.values import LABEL_OPTION, Shape, as_numbers, fits, flat_shape
+from scratchnet.data.values import LABEL_OPTION, LabelUnclearError, Shape, as_numbers, fits, flat_shape
 
 # Names are matched in lower case, without spaces and punctuation.
 LABEL_NAME = re.compile(r"labels?|class|target|y|digit|category")
 ID_NAME = re.compile(r"(image|img|row|sample)?id|file(name)?")
 INDEX_NAME = re.compile(r"|index|unnamed\d+|level0")  # what DataFrame.to_csv leaves behind
+SPLIT_NAME = re.compile(r"usage|split|(sub)?set")
+COLOUR = re.compile(r"(?<![a-z])(r|g|b|red|green|blue)(?![a-z])")  # in r0, pixel0_g or blue_3_14
 
 
 @dataclass
@@ -35,7 +37,7 @@ def find_columns(table: CsvTable, shape: Shape | None, label_column: str | None,
     """Go by `label_column`, then by the header, and only then by the values."""
     columns = Columns(pixels=list(range(table.width)))
     if label_column not in (None, "none"):
-        columns.label = _chosen_label(table, str(label_column))
+        columns.label = chosen_label(table, str(label_column))
         columns.pixels.remove(columns.label)
     names = [name.lower() for name in table.header or []]
     if group_column and group_column.lower() in names and names.index(group_column.lower()) != columns.label:
@@ -63,7 +65,11 @@ def _guess_unnamed(table: CsvTable, columns: Columns, shape: Shape | None, *, ne
         pixels.remove(columns.label)
 
 
-def _chosen_label(table: CsvTable, choice: str) -> int:
+def plain_name(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def chosen_label(table: CsvTable, choice: str) -> int:
     names = [name.lower() for name in table.header or []]
     if choice in ("first", "last"):
         return 0 if choice == "first" else table.width - 1
@@ -74,7 +80,7 @@ def _chosen_label(table: CsvTable, choice: str) -> int:
 
 def _read_header(table: CsvTable, header: list[str], columns: Columns, *, label_is_settled: bool) -> None:
     """Take the columns that are not named like pixels out of `columns.pixels`, and sort the rest by name."""
-    plain = {column: re.sub(r"[\W_]", "", header[column].lower()) for column in columns.pixels}
+    plain = {column: plain_name(header[column]) for column in columns.pixels}
     labels, ids, columns.indexes = (
         [column for column, name in plain.items() if pattern.fullmatch(name)]
         for pattern in (LABEL_NAME, ID_NAME, INDEX_NAME)
@@ -89,9 +95,9 @@ def _read_header(table: CsvTable, header: list[str], columns: Columns, *, label_
     columns.id = ids[0] if ids else None
     if label_is_settled:
         return
-    candidates = labels or unknown
+    candidates = labels or [column for column in unknown if not SPLIT_NAME.fullmatch(plain[column])]
     if len(candidates) > 1:
-        raise ValueError(
+        raise LabelUnclearError(
             f"{table.name(candidates[0])} or {table.name(candidates[1])} could be the label; "
             f"say which with {LABEL_OPTION}"
         )
@@ -101,6 +107,9 @@ def _read_header(table: CsvTable, header: list[str], columns: Columns, *, label_
 
 def _sort_pixels(names: dict[int, str]) -> tuple[list[int], list[int]]:
     """The columns of the commonest naming pattern, in the order of their numbers, and the other columns."""
+    if colours := _colours(names):
+        in_order = sorted(colours, key=lambda column: (_numbers_in(names[column]), colours[column]))
+        return in_order, [column for column in names if column not in colours]
     patterns = {column: re.sub(r"\d+", "0", name.lower()) for column, name in names.items()}
     common, count = Counter(patterns.values()).most_common(1)[0] if names else ("", 0)
     if 2 * count <= len(names):
@@ -117,12 +126,24 @@ def _sort_pixels(names: dict[int, str]) -> tuple[list[int], list[int]]:
     return pixels, [column for column in names if patterns[column] != common]
 
 
+def _colours(names: dict[int, str]) -> dict[int, int]:
+    """0, 1 or 2 for each column, if most are named for the red, green or blue of a numbered pixel."""
+    marks = {column: COLOUR.search(name.lower()) for column, name in names.items() if _numbers_in(name)}
+    colours = {column: "rgb".index(mark[1][0]) for column, mark in marks.items() if mark}
+    if 2 * len(colours) <= len(names) or len(set(colours.values())) < 3:
+        return {}
+    return colours
+
+
 def _numbers_in(name: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", name)))
 
 
 def _shape_in_names(names: list[str]) -> Shape | None:
-    """(28, 28) from the names 1x1 to 28x28."""
+    """(28, 28) from the names 1x1 to 28x28, and (2, 2, 3) from r0 to b3."""
+    if _colours(dict(enumerate(names))):
+        reds = [COLOUR.sub("", name.lower()) for name in names[::3]]
+        return (*(_shape_in_names(reds) or flat_shape(len(reds), None))[:2], 3)
     shape = tuple(len(set(axis)) for axis in zip(*map(_numbers_in, names), strict=False))
     return shape if len(shape) == 2 and min(shape) > 1 and math.prod(shape) == len(names) else None
 
@@ -144,7 +165,7 @@ def _label_at_either_end(table: CsvTable, columns: list[int]) -> int:
     lead = _unlikeness(cells[first], cells[second]) - _unlikeness(cells[last], cells[before_last])
     label = first if lead > 0 else last
     if abs(lead) < 0.3 or not as_numbers(cells[label]).any():
-        raise ValueError(
+        raise LabelUnclearError(
             f"it has one column more than an image has pixels, and the values do not show which is the label; "
             f"set {LABEL_OPTION} to first or last"
         )

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import islice
@@ -16,6 +17,8 @@ SEPARATORS = "\t;|, "  # the comma comes late, since it may be a decimal mark
 PREVIEW_LINES = 20
 
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+# A cell of four or more numbers with spaces between them, perhaps in quotes and brackets.
+_PACKED = re.compile(r'(?:^|(?<=[\t;|,]))[ "\[]*+((?:[-+.\de]++ ++){3,}+[-+.\de]*+)[ "\]]*+(?=[\t;|,]|$)')
 
 
 class Row(NamedTuple):
@@ -29,9 +32,13 @@ class CsvTable:
 
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream = stream
+        self._packed: tuple[str, int, int] | None = None  # the separator, column and count of pixels in one cell
         preview = list(islice(self._lines(), PREVIEW_LINES))
         if not preview:
             raise ValueError("the file is empty")
+        if packed := _packed_cell([line for _, line in preview]):
+            self._packed = packed
+            preview = list(islice(self._lines(), PREVIEW_LINES))
         counts = {mark: max(line.count(mark) for _, line in preview[-2:]) for mark in SEPARATORS}
         self.separator = next((m for m in SEPARATORS if counts[m] and 3 * counts[m] >= max(counts.values())), ",")
 
@@ -42,8 +49,14 @@ class CsvTable:
         top_line, top_cells = next(row for row in rows if not _is_title(row[1], widest))
         self.width = len(top_cells)
         self.header = top_cells if _is_header(top_cells) else None
+        if _is_renamed_row(top_cells):
+            self.header = [cell and f"column{column}" for column, cell in enumerate(top_cells)]
         self._first_line = top_line + (self.header is not None)
         next(islice(self.rows([]), 1, None), None)  # a ragged top must not pass for a wrong number of pixels
+
+    def drop_header(self) -> None:
+        """For a first row of words that turns out to be data."""
+        self.header, self._first_line = None, self._first_line - 1
 
     def name(self, column: int) -> str:
         """A column as messages call it."""
@@ -99,10 +112,22 @@ class CsvTable:
                 if "\0" in line or "\ufffd" in line:
                     raise ValueError(f"line {number} is not UTF-8 text; save the file as CSV UTF-8")
                 if line.lstrip(SEPARATORS + '"\n'):
-                    yield number, line.rstrip(" \n")
+                    yield number, self._unpacked(line.rstrip(" \n"))
         finally:
             if not text.closed:
                 text.detach()  # or the wrapper would close the stream
+
+    def _unpacked(self, line: str) -> str:
+        """With a column for each pixel, where the file has them all in one cell."""
+        if self._packed is None:
+            return line
+        separator, column, count = self._packed
+        if match := _PACKED.search(line):
+            return line[: match.start()] + separator.join(match[1].split()) + line[match.end() :]
+        cells = line.split(separator)
+        if column < len(cells) and re.match(r'[ "]*[^\W\d]', cells[column]):
+            cells[column] = separator.join(f"pixel{index}" for index in range(count))
+        return separator.join(cells)
 
     def _cells(self, number: int, line: str) -> list[str]:
         try:
@@ -114,6 +139,32 @@ class CsvTable:
 
 def text_frame(cells_by_line: dict[int, list[str]], columns: Sequence[int]) -> pd.DataFrame:
     return pd.DataFrame(list(cells_by_line.values()), index=list(cells_by_line), columns=list(columns), dtype=object)
+
+
+def _packed_cell(lines: list[str]) -> tuple[str, int, int] | None:
+    """The separator, the column and its count of numbers, if the last lines have one such cell beside others."""
+    found = set()
+    for line in lines[1:][-2:] or lines:
+        if not (match := _PACKED.search(line)):
+            return None
+        before, after = line[: match.start()], line[match.end() :]
+        if not (before or after or re.fullmatch(r'"?[^\W\d]+"?', lines[0])) or _PACKED.search(after):
+            return None
+        separator = before[-1:] or after[:1] or ","
+        found.add((separator, before.count(separator), len(match[1].split())))
+    return max(found) if len({each[:2] for each in found}) == 1 else None
+
+
+def _is_renamed_row(cells: list[str]) -> bool:
+    """pandas takes a first row of pixels for names, and makes 0, 0, 0 distinct as 0, 0.1, 0.2."""
+    seen, renamed = Counter[str](), 0
+    for cell in cells:
+        value, _, count = cell.rpartition(".")
+        if seen[value] and count == str(seen[value]):
+            seen[value] += 1
+            renamed += 1
+        seen[cell] += 1
+    return renamed > 1 and len(set(cells)) == len(cells) and 4 * renamed > sum("." in cell for cell in cells) * 3
 
 
 def _numbers_and_words(cells: list[str]) -> tuple[list[str], int]:

@@ -1,55 +1,77 @@
 """Reading images for a trained model: pictures are made to look like its training images, and tables must already."""
 
-import math
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import replace
 
-import numpy as np
-from PIL import Image
-
-from scratchnet.data.image_set import ImageSet
-from scratchnet.data.pictures import digit_pixels, stored_pixels
-from scratchnet.data.reading import read_source
-from scratchnet.data.values import SHAPE_OPTION, Shape
+from scratchnet.data.image_set import ImageSet, joined
+from scratchnet.data.layouts import Table, found_sets
+from scratchnet.data.pictures import Pictures
+from scratchnet.data.reading import read_set
+from scratchnet.data.values import LabelUnclearError, Shape, WrongShapeError
 from scratchnet.files import StrPath
-from scratchnet.pixels import PixelStyle, check_pixels, restyled
+from scratchnet.pixels import PixelStyle, check_pixels, image_shape, preparation
 
 
 def read_for_model(
-    paths: Sequence[StrPath], input_shape: Shape, style: PixelStyle | None, *, label_column: str | None = None
+    paths: Sequence[StrPath],
+    input_shape: Shape,
+    style: PixelStyle | None,
+    *,
+    label_column: str | None = None,
 ) -> ImageSet:
-    """All the files' images as one set, shaped like a model's input. `style` is its `pixel_style`."""
-    side = math.isqrt(input_shape[0])
-    shape = input_shape if len(input_shape) > 1 else (side, side) if side**2 == input_shape[0] else (1, *input_shape)
-    sets = [_read(path, shape, style, label_column) for path in paths]
+    """All the files' images as one set, shaped like a model's input. `style` is its `pixel_style`.
+
+    Of a file or folder with several sets it reads the training set, as `read_images` does.
+    """
+    sets = []
+    for path in paths:
+        with found_sets(path, label_column) as (_, found):
+            sets.append(read_like(found["train"], input_shape, style, label_column))
+    return as_one_set(paths, sets)
+
+
+def as_one_set(paths: Sequence[StrPath], sets: Sequence[ImageSet]) -> ImageSet:
     unnamed = [path for path, found in zip(paths, sets, strict=True) if found.ids is None]
     if 0 < len(unnamed) < len(paths):
         raise ValueError(f"{unnamed[0]} has no ids, but the other inputs have. Give it in a command of its own.")
-    images = np.concatenate([found.images for found in sets]).reshape(-1, *input_shape)
-    return ImageSet(images, _joined([found.labels for found in sets]), _joined([found.ids for found in sets]))
+    return joined(sets)
 
 
-def _read(path: StrPath, shape: Shape, style: PixelStyle | None, label_column: str | None) -> ImageSet:
-    converted = False
-
-    def decode(picture: Image.Image, in_class_folder: bool) -> np.ndarray:
-        nonlocal converted
-        converted = True
-        is_data_set = in_class_folder and (picture.height, picture.width) == shape[:2]
-        prepare = (style is None or style["centred"]) and not is_data_set
-        return restyled((digit_pixels if prepare else stored_pixels)(picture, shape), style)
-
+def read_test_like(
+    found: Table | Pictures,
+    input_shape: Shape,
+    style: PixelStyle | None,
+    label_column: str | None,
+    group_column: str | None = None,
+) -> ImageSet:
+    """Most test sets have no labels, so `label_column` applies only to one that asks for it."""
     try:
-        found = read_source(Path(path).expanduser(), shape, label_column, decode)
-    except ValueError as error:
-        if SHAPE_OPTION in str(error):
-            error.add_note("Here the model sets the shape, so the images must have that of its training images.")
+        test = read_like(found, input_shape, style, None, group_column)
+    except LabelUnclearError:
+        test = read_like(found, input_shape, style, label_column, group_column)
+    is_one_folder = isinstance(found, Pictures) and test.labels is not None and len(set(test.labels)) == 1
+    return replace(test, labels=None) if is_one_folder else test  # test/unknown/, as Keras's readers need
+
+
+def read_like(
+    found: Table | Pictures,
+    input_shape: Shape,
+    style: PixelStyle | None,
+    label_column: str | None,
+    group_column: str | None = None,
+) -> ImageSet:
+    """One set, to match training images of this shape and style. Every route to a model leads through here."""
+    shape = image_shape(tuple((style or {}).get("shape", input_shape)))
+    if isinstance(found, Pictures) and len(input_shape) == 1 and shape[0] == 1:
+        raise ValueError(
+            f"{found.source}: the model takes rows of {input_shape[0]} values, which are not square grey images. "
+            'Set model.pixel_style["shape"] = (height, width, channels), and save the model again'
+        )
+    try:
+        images = read_set(found, shape, preparation(style), label_column, group_column)
+    except WrongShapeError as error:
+        error.add_note("Here the training images set the shape, so these must have theirs.")
         raise
-    if not converted:
-        check_pixels(found.images, style, path)
-    return found
-
-
-def _joined(columns: list[np.ndarray | None]) -> np.ndarray | None:
-    present = [column for column in columns if column is not None]
-    return np.concatenate(present) if len(present) == len(columns) else None
+    if isinstance(found, Table):
+        check_pixels(images.images, style, found.source)
+    return replace(images, images=images.images.reshape(len(images.images), *input_shape))

@@ -2,29 +2,14 @@
 
 import math
 import re
-from typing import IO, cast
+from typing import IO
 
 import numpy as np
 
 from scratchnet.data import limits
-from scratchnet.data.image_set import ImageSet
-from scratchnet.data.sources import Source, entries, open_bytes
-from scratchnet.data.values import Shape, as_images, as_labels, one_per_image
 
 DTYPES = {0x08: ">u1", 0x09: ">i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 IDX_NAME = re.compile(r"idx\d|ubyte|\.idx(\.gz)?$", re.IGNORECASE)
-
-
-def read_idx_images(source: Source, shape: Shape | None) -> ImageSet:
-    """The images of a file, with the labels of the file next to it if there is one."""
-    with open_bytes(source) as stream:
-        images = as_images(read_idx(stream), shape)
-    label_file = _label_file(source)
-    if label_file is None:
-        return ImageSet(images)
-    with open_bytes(label_file) as stream:
-        cells = one_per_image(read_idx(stream), len(images), "label")
-        return ImageSet(images, as_labels(cells, lambda row: f"label {row + 1}"))
 
 
 def read_idx(stream: IO[bytes]) -> np.ndarray:
@@ -42,15 +27,3 @@ def read_idx(stream: IO[bytes]) -> np.ndarray:
         problem = f"it is cut off after {len(data):,}" if len(data) < expected else "it has more"
         raise ValueError(f"its header promises shape {shape}, which is {expected:,} bytes, but {problem}")
     return np.frombuffer(data, dtype).reshape(shape)
-
-
-def _label_file(source: Source) -> Source | None:
-    """train-labels-idx1-ubyte for train-images-idx3-ubyte, and y_... for X_..., gzipped or not."""
-
-    def plain(name: str) -> str:
-        return name.lower().removesuffix(".gz").replace(".", "-")
-
-    wanted = re.sub(r"idx\d", "idx1", re.sub(r"^x_", "y_", plain(source.name)).replace("images", "labels"))
-    if wanted == plain(source.name):
-        return None
-    return next((entry for entry in entries(cast(Source, source.parent)) if plain(entry.name) == wanted), None)

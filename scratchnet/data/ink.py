@@ -4,19 +4,21 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 
-DIGIT_SHARE = 20 / 28  # of the image's side, as in MNIST
+from scratchnet.data.values import PICTURES_OPTION
+from scratchnet.pixels import FAINT
+
 WORKING_SIDE = 1024
 PAPER_SIDE = 64  # light changes slowly, so a coarse grid holds it
-FAINT = 0.25  # of the darkest ink; less is the grain of the paper
+PLAIN = 0.06  # of the strongest ink; paper that varies less needs no model of the light
 SPECK = 0.03  # of all the ink; a separate mark with less is dirt
 
 
-def prepare_digit(picture: Image.Image, height: int, width: int) -> np.ndarray:
-    """(height, width) uint8: white ink on black, cropped to the ink, scaled, and centred by mass."""
+def prepare_digit(picture: Image.Image, height: int, width: int, extent: float) -> np.ndarray:
+    """(height, width) uint8: white ink on black, cropped, scaled to `extent` of the side, and centred by mass."""
     ink = _ink(_grey(picture))
     ink = ink[_extent(ink.sum(axis=1))]
     ink = ink[:, _extent(ink.sum(axis=0))]
-    scale = DIGIT_SHARE * min(height / ink.shape[0], width / ink.shape[1])
+    scale = extent * min(height / ink.shape[0], width / ink.shape[1])
     digit = _resize(ink, ink.shape[0] * scale, ink.shape[1] * scale, Image.Resampling.HAMMING)
 
     top, left = _centred_start(digit.sum(axis=1), height), _centred_start(digit.sum(axis=0), width)
@@ -56,15 +58,19 @@ def _border(values: np.ndarray) -> np.ndarray:
 
 def _ink(grey: np.ndarray) -> np.ndarray:
     """How far each pixel stands out from the paper around it, 0 to 1."""
-    # Light ink is dark ink in the negative, and evening out the light helps with dark corners but not with shadows.
-    # A wrong guess leaves slopes or strokes in the paper, and ink along the border.
-    evened = grey - _lighting(grey)
-    guesses = [(side, _paper(side)) for side in (grey, -grey, evened, -evened)]
-    side, paper = min(guesses, key=lambda guess: _misfit(*guess))
-    ink = paper - side
+    shade = np.median(border := _border(grey))
+    ink = np.abs(grey - shade)
+    is_plain = max(np.abs(border - shade).max(), np.median(ink)) <= PLAIN * ink.max()
+    if not is_plain:
+        # Light ink is dark ink in the negative, and evening out the light helps with dark corners but not with
+        # shadows. A wrong guess leaves slopes or strokes in the paper, and ink along the border.
+        evened = grey - _lighting(grey)
+        guesses = [(side, _paper(side)) for side in (grey, -grey, evened, -evened)]
+        side, paper = min(guesses, key=lambda guess: _misfit(*guess))
+        ink = paper - side
     grain = np.quantile(np.abs(np.diff(ink.ravel(), prepend=0)), 0.25)
     if ink.max() < max(10, 15 * grain):
-        raise ValueError("the picture is blank: nothing stands out from its background")
+        raise ValueError(f"the picture is blank, with no digit to crop. To keep it, set {PICTURES_OPTION} to photos")
     ink /= ink.max()
     return np.where(ink < FAINT, 0, ink)
 

@@ -6,7 +6,7 @@ SMALL_BYTES = 2**28  # any .gz may grow to this
 MAX_LINES = 10_000_000
 MAX_LINE_LENGTH = 10_000_000
 MAX_COLUMNS = 300_000
-MAX_TEXT_LENGTH = 255  # of a label or id: NumPy pads every row to the longest
+MAX_TEXT_LENGTH = 255  # of a label or id
 MAX_PICTURE_PIXELS = 80_000_000
 
 

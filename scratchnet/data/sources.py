@@ -3,19 +3,40 @@
 import errno
 import gzip
 import io
+import os
 import zipfile
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import lru_cache
 from pathlib import Path
 from typing import IO, cast
 
 from scratchnet.data import limits
+from scratchnet.data.values import LabelUnclearError, WrongShapeError
 
 Source = Path | zipfile.Path
 
 # zipfile raises RuntimeError for a password or a packing method that it lacks.
 _DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, RuntimeError)
+_inputs: ContextVar[set[Path]] = ContextVar("inputs")
+
+
+@contextmanager
+def noting_inputs() -> Iterator[set[Path]]:
+    """Yield a set that gathers every file that is read, or found to hold data, inside the block."""
+    token = _inputs.set(set())
+    try:
+        yield _inputs.get()
+    finally:
+        _inputs.reset(token)
+
+
+def note_input(source: Source) -> None:
+    if isinstance(source, Path):
+        _inputs.get(set()).add(source)
 
 
 @contextmanager
@@ -24,7 +45,8 @@ def blaming(culprit: object) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        raise ValueError(f"{culprit}: {error}") from error
+        kind = type(error) if isinstance(error, LabelUnclearError | WrongShapeError) else ValueError
+        raise kind(f"{culprit}: {error}") from error
     except (*_DAMAGE, OSError) as error:
         if not isinstance(error, _DAMAGE) and error.errno != errno.EINVAL:  # EINVAL: a zip pointed outside itself
             raise
@@ -34,6 +56,7 @@ def blaming(culprit: object) -> Iterator[None]:
 @contextmanager
 def open_bytes(source: Source) -> Iterator[IO[bytes]]:
     """Yield the unpacked content of a file, and blame the file for whatever is wrong with it."""
+    note_input(source)
     with blaming(source), source.open("rb") as file:
         size = file.seek(0, io.SEEK_END)
         limits.check_limit(size, limits.MAX_BYTES, "unpacked bytes")
@@ -66,14 +89,35 @@ def unzipped(source: Source) -> Iterator[Source]:
     with blaming(source):
         if not isinstance(source, Path):
             raise ValueError("it is a zip inside a zip; unpack the outer one first")
+        note_input(source)
         archive = zipfile.ZipFile(source)
     with archive:
         with blaming(source):
             check_archive(archive)
-        root = zipfile.Path(archive)
+        root = _Member(archive)
         inside = entries(root)
         with unzipped(inside[0] if len(inside) == 1 else root) as content:
             yield content
+
+
+class _Member(zipfile.Path):
+    """zipfile's own `iterdir` goes through the whole archive for each folder."""
+
+    def iterdir(self) -> Iterator["_Member"]:
+        return (_Member(self.root, name) for name in _names_by_folder(self.root)[self.at.rstrip("/")])
+
+
+@lru_cache(maxsize=4)
+def _names_by_folder(archive: zipfile.ZipFile) -> dict[str, list[str]]:
+    names = defaultdict(list)
+    for name in filter(lambda name: name.strip("/"), archive.namelist()):
+        names[name.rstrip("/").rpartition("/")[0]].append(name)
+    return names
+
+
+def readable_name(source: Source) -> str:
+    """Bytes of the name that are not UTF-8 are spelled out, so that it can be printed and saved."""
+    return os.fsencode(source.name).decode(errors="backslashreplace") if isinstance(source, Path) else source.name
 
 
 def entries(folder: Source) -> list[Source]:

@@ -8,14 +8,25 @@ import numpy as np
 import pandas as pd
 
 from scratchnet.data import limits
+from scratchnet.names import name_array
+from scratchnet.pixels import image_shape
 
 Shape = tuple[int, ...]
 Place = Callable[[int], str]  # says where a row is in its file, for messages
 
 SHAPE_OPTION = "shape= (--shape)"
 LABEL_OPTION = "label_column= (--label-column)"
+PICTURES_OPTION = "pictures= (--pictures)"
 
 _MISSING = ("na", "n/a", "#n/a", "nan", "null", "none", "?", "-")
+
+
+class LabelUnclearError(ValueError):
+    """The file does not show which column holds the labels."""
+
+
+class WrongShapeError(ValueError):
+    """The images do not have the shape that was asked for."""
 
 
 def is_pixel(values: np.ndarray) -> np.ndarray:
@@ -45,13 +56,13 @@ def as_images(array: np.ndarray, shape: Shape | None) -> np.ndarray:
         if shape is None and stored[2] > 4:
             raise ValueError(f"images of shape {stored} seem to have channels first; save them as (N, H, W, C)")
         if shape is not None and stored[: len(shape)] != shape:
-            raise ValueError(f"expected images of shape {shape}, but they have shape {stored}")
+            raise WrongShapeError(f"expected images of shape {shape}, but they have shape {stored}")
     return as_pixels(array).reshape(-1, *stored)
 
 
 def fits(pixel_count: int, shape: Shape | None) -> bool:
     if shape is None:
-        return pixel_count > 1 and math.isqrt(pixel_count) ** 2 == pixel_count
+        return image_shape((pixel_count,))[0] > 1
     return pixel_count == math.prod(shape)
 
 
@@ -59,11 +70,11 @@ def flat_shape(pixel_count: int, shape: Shape | None) -> Shape:
     """(H, W, C) of an image that is stored as one row."""
     if not fits(pixel_count, shape):
         wanted = f"the {math.prod(shape)} of shape {shape}" if shape else "a square image"
-        raise ValueError(
+        raise WrongShapeError(
             f"a row has {pixel_count} pixel columns, which is not {wanted}; "
             f"look for a missing or extra column, or give the right {SHAPE_OPTION}"
         )
-    return (*(shape or (math.isqrt(pixel_count),) * 2), 1)[:3]
+    return image_shape(shape or (pixel_count,))
 
 
 def as_numbers(cells: pd.Series) -> np.ndarray:
@@ -78,7 +89,7 @@ def as_labels(cells: pd.Series, place: Place) -> np.ndarray:
     text = _as_text(cells, place)
     numbers = as_numbers(cells)
     is_word = np.isnan(numbers)
-    is_word[is_word] = ~np.isin(np.strings.lower(text[is_word]), _MISSING)
+    is_word[is_word] = [word.lower() not in _MISSING for word in text[is_word]]
     # Digits and letters can be classes side by side, but a rare word among numbers is a slip.
     if is_word.mean() > (0.25 if is_word.sum() == 1 else 0.01):
         return text
@@ -102,7 +113,18 @@ def _as_text(cells: pd.Series, place: Place) -> np.ndarray:
         if not 0 < len(cell) <= limits.MAX_TEXT_LENGTH:
             problem = f"is over the limit of {limits.MAX_TEXT_LENGTH} characters" if cell else "is empty"
             raise ValueError(f"{place(row)}: the cell {problem}")
-    return np.array(text, dtype=str)
+    return name_array(text)
+
+
+def is_one_hot(array: np.ndarray) -> bool:
+    is_table = array.ndim == 2 and array.shape[1] > 1 and array.dtype.kind in "buif"
+    return is_table and bool(np.isin(array, (0, 1)).all() and (array.sum(axis=1) == 1).all())
+
+
+def labels_of_array(array: np.ndarray, count: int) -> np.ndarray:
+    """From one label for each image, or a one-hot row."""
+    cells = one_per_image(array.argmax(axis=1) if is_one_hot(array) else array, count, "label")
+    return as_labels(cells, lambda row: f"label {row + 1}")
 
 
 def one_per_image(array: np.ndarray, count: int, what: str) -> pd.Series:

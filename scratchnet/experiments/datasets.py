@@ -1,10 +1,20 @@
 """Finding the data that the settings ask for."""
 
+import hashlib
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from scratchnet.data import Competition, download_kannada, find_competition, generated_digits, read_competition
+from scratchnet.data import (
+    Competition,
+    ImageSet,
+    download_kannada,
+    find_competition,
+    generated_digits,
+    read_competition,
+)
+from scratchnet.experiments.run_folder import saved_settings
 from scratchnet.settings import Settings
 
 GENERATED_ROWS, GENERATED_TEST_ROWS = 10_000, 1_000
@@ -20,9 +30,26 @@ def given_data(settings: Settings) -> Competition | None:
     path = download_kannada() if settings.download else settings.data
     if path is None:
         return None
-    return read_competition(
-        path, shape=settings.shape, label_column=settings.label_column, group_column=settings.group_column
+    read = partial(
+        read_competition,
+        path,
+        shape=settings.shape,
+        label_column=settings.label_column,
+        group_column=settings.group_column,
     )
+    data = read(pictures=settings.pictures)
+    begun = saved_settings(settings.out) if settings.resume else {}
+    if begun and settings.pictures is None and begun.get("data") != data_digest(data.train):
+        whole = read(pictures="photos")  # a run goes on with its pictures as it began with them
+        return whole if begun.get("data") == data_digest(whole.train) else data
+    return data
+
+
+def data_digest(images: ImageSet) -> str:
+    class_names, classes = np.unique(np.asarray(images.labels), return_inverse=True)
+    digest = hashlib.sha256(np.ascontiguousarray(images.images).data)
+    digest.update(repr((images.images.shape, class_names.tolist())).encode() + classes.tobytes())
+    return digest.hexdigest()[:16]
 
 
 def kannada_data(settings: Settings) -> Competition:

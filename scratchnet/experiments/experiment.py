@@ -1,6 +1,5 @@
 """Training a recipe on one split or on folds, in one process or under mpiexec in many."""
 
-import hashlib
 import io
 import time
 from contextlib import ExitStack, redirect_stdout
@@ -18,18 +17,20 @@ from scratchnet.backend.cluster import Cluster
 from scratchnet.callbacks import BackupAndRestore, Callback, LearningRateScheduler
 from scratchnet.config import number, whole_number
 from scratchnet.data import Competition, write_submission
-from scratchnet.experiments.datasets import GENERATED_NOTICE
+from scratchnet.experiments.datasets import GENERATED_NOTICE, data_digest
 from scratchnet.experiments.outcome import Outcome
-from scratchnet.experiments.run_folder import claimed_folder
-from scratchnet.experiments.validation import choose_validation
+from scratchnet.experiments.run_folder import claimed_folder, saved_settings
+from scratchnet.experiments.validation import RANDOM_ROWS, choose_validation
 from scratchnet.layers import Affine, Ensemble, Input, Layer, TestTimeAugmentation
 from scratchnet.models import Sequential
-from scratchnet.pixels import brightest, check_pixels, pixel_style
+from scratchnet.pixels import brightest, check_pixels, pixel_style, preparation
+from scratchnet.schedules import OneCycle
 from scratchnet.settings import Settings
 from scratchnet.training.loop import Logs
 from scratchnet.utils import seeded
 
 GENERATED_EPOCHS = 5
+MOST_PROBABILITY_COLUMNS = 100
 
 
 class Experiment:
@@ -41,15 +42,17 @@ class Experiment:
     def __init__(self, settings: Settings, data: Competition) -> None:
         self.settings, self.data = settings, data
         self.device = get_device(settings.device).name
-        self.recipe = _chosen_recipe(settings, data)
-        self.class_names, self.classes = np.unique(np.asarray(data.train.labels), return_inverse=True)
-        if len(self.class_names) < 2:
-            raise ValueError(f"Training needs at least two classes; every label is {self.class_names[0]}.")
-        self.style = pixel_style(data.train.images)
-        for name, other in (("The test set", data.test), ("Dig-MNIST", data.dig)):
-            if other:
+        self._plan(settings)
+        if settings.resume and (begun := saved_settings(settings.out)) and begun != self._identity():
+            self._plan(_as_begun(settings, begun))
+        self.class_names, self.classes = np.unique(np.asarray(self.validation.rows.labels), return_inverse=True)
+        self.style = data.pixel_style or pixel_style(data.train.images)
+        if settings.pictures:
+            self.style = self.style | {"pictures": settings.pictures}
+        self.preparation = preparation(self.style)
+        for name, other in (("The test set", data.test), ("The validation set", data.val), ("Dig-MNIST", data.dig)):
+            if other and not data.pixel_style:  # the readers have checked their own
                 check_pixels(other.images, self.style, name)
-        self.validation = choose_validation(settings, self.recipe, data.train)
         self._seconds: dict[str, float] = {}  # of each fit
 
     def __enter__(self) -> "Experiment":
@@ -89,8 +92,8 @@ class Experiment:
             final = self._with_views(self._refit(epoch_table(history)))
         else:
             final = self._joined(Ensemble(models), models[0]) if len(models) > 1 else models[0]
-        self.outcome = Outcome(history, self._held_out(models), sum(self._seconds.values()))
-        final.class_names, final.pixel_style = self.class_names.tolist(), self.style
+        self.outcome = Outcome(self.validation.rows, history, self._held_out(models), sum(self._seconds.values()))
+        final.class_names, final.pixel_style = self.class_names.tolist(), self.style.copy()
         final.metadata["submission_columns"] = list(self.data.submission_columns)
         return final
 
@@ -111,22 +114,34 @@ class Experiment:
         settings = self._identity() | {"device": self.device, "data": source}
         return self.outcome.write(self.folder, model, self.data, settings) if self.cluster.writes_files else {}
 
+    def _plan(self, settings: Settings) -> None:
+        if len(names := np.unique(np.asarray(self.data.train.labels))) < 2:
+            raise ValueError(f"Training needs at least two classes; every label is {names[0]}.")
+        self.recipe = _chosen_recipe(settings, self.data)
+        self.validation = choose_validation(settings, self.recipe, self.data)
+
     def _announce(self) -> None:
         images, ranks = self.data.train.images, f" in {self.cluster.size} processes" * (self.cluster.size > 1)
-        print(
-            f"{GENERATED_NOTICE}\n"
-            * self.data.generated
-            + f"Training {self.recipe.name} on the {self.device[:3].upper()}{ranks} with {len(images):,} images of "
-            f"{'×'.join(map(str, images.shape[1:]))} in {len(self.class_names)} classes. Results go to {self.folder}.\n"
+        shape, (factor, pooled) = "x".join(map(str, images.shape[1:])), recipes.shrinking(images.shape[1:])
+        is_unused = self.data.val is not None and self.validation.rows is self.data.train
+        lines = [
+            self.data.generated and GENERATED_NOTICE,
+            f"Training {self.recipe.name} on the {self.device[:3].upper()}{ranks} with {len(images):,} images of "
+            f"{shape} in {len(self.class_names)} classes. Results go to {self.folder}.",
+            f"Pictures are prepared at {shape} as {self.preparation}; --pictures overrides that."
+            if self.preparation
+            else "The pixels have no usual range, so the model takes pictures only once its pixel_style gives one.",
+            factor > 1 and f"The network first pools them to {pooled[0]}x{pooled[1]}.",
             f"Validating on {self.validation.description}.",
-            flush=True,
-        )
+            is_unused and "The data's own validation set is scored only at the end.",
+        ]
+        print(*filter(None, lines), sep="\n", flush=True)
 
     def _fit_fold(self, fold: int, cluster: Cluster) -> Sequential:
         training, validation = self.validation.splits[fold - 1]
         if len(self.validation.splits) > 1:
             print(f"Fold {fold} of {len(self.validation.splits)}", flush=True)
-        held_out = self.data.train.images[validation], self.classes[validation]
+        held_out = self.validation.rows.images[validation], self.classes[validation]
         return self._fit(fold, training, self.recipe.epochs, self.recipe.callbacks(), cluster, held_out)
 
     def _refit(self, table: pd.DataFrame) -> Sequential:
@@ -141,11 +156,12 @@ class Experiment:
     def _fit(
         self, fold: int, rows: np.ndarray, epochs: int, callbacks: list[Callback], cluster: Cluster, held_out: Any
     ) -> Sequential:
-        images, name, stopwatch = self.data.train.images, f"fold-{fold}" if fold else "refit", _Stopwatch()
+        images, name, stopwatch = self.validation.rows.images, f"fold-{fold}" if fold else "refit", _Stopwatch()
         with seeded(self.settings.seed << 16 | fold):
             model = self.recipe.model(
                 images.shape[1:], len(self.class_names), brightest=brightest(images), device=self.device, rows=len(rows)
             )
+        model.pixel_style = self.style
         model.fit(
             *(images[rows], self.classes[rows], self.recipe.batch_size, epochs),
             validation_data=held_out,
@@ -156,6 +172,7 @@ class Experiment:
             ],
             cluster=cluster,
         )
+        model.pixel_style = self.style.copy()  # one decision, whatever this fold's rows measure
         self._seconds[name] = stopwatch.seconds
         return model
 
@@ -165,7 +182,8 @@ class Experiment:
 
     def _joined(self, layer: Layer, like: Sequential) -> Sequential:
         model = Sequential([Input(like.input_shape or ()), layer], device=self.device, name=self.recipe.name)
-        model.compile(self.recipe.optimizer(self.recipe.learning_rate), like.loss, like.metrics)
+        model.compile(self.recipe.optimizer(OneCycle(self.recipe.learning_rate, 1)), like.loss, like.metrics)
+        model.optimizer.iterations = 1  # its training is over, so `fit` asks for a new optimizer
         return model
 
     def _held_out(self, models: list[Sequential]) -> pd.DataFrame:
@@ -173,19 +191,23 @@ class Experiment:
         parts = [validation for _, validation in self.validation.splits]
         outputs = []
         for model, part in zip(models, parts, strict=True):
-            outputs.append(model.predict(self.data.train.images[part], verbose=0))
+            outputs.append(model.predict(self.validation.rows.images[part], verbose=0))
             model.release_memory()
         rows, probabilities, names = np.concatenate(parts), np.concatenate(outputs), self.class_names
         table = {"row": rows, "label": names[self.classes[rows]], "predicted": names[probabilities.argmax(axis=1)]}
         if self.validation.groups is not None:
             table["group"] = self.validation.groups[rows]
-        table |= {f"p({name})": column for name, column in zip(names, probabilities.T, strict=True)}
+        if self.validation.rows.ids is not None:
+            table["id"] = self.validation.rows.ids[rows]
+        if len(names) <= MOST_PROBABILITY_COLUMNS:
+            table |= {f"p({name})": column for name, column in zip(names, probabilities.T, strict=True)}
+        else:
+            table["p_label"] = probabilities[np.arange(len(rows)), self.classes[rows]]
+            table["p_predicted"] = probabilities.max(axis=1)
         return pd.DataFrame(table).sort_values("row")
 
     def _identity(self) -> dict[str, Any]:
         """What decides the result, and so may not change on resuming."""
-        digest = hashlib.sha256(np.ascontiguousarray(self.data.train.images).data)
-        digest.update(repr((self.data.train.images.shape, self.class_names.tolist())).encode() + self.classes.tobytes())
         return {
             "recipe": self.recipe.name,
             "epochs": self.recipe.epochs,
@@ -195,12 +217,25 @@ class Experiment:
             "validation": self.validation.description,
             "refit": self.settings.refit,
             "seed": self.settings.seed,
-            "data": digest.hexdigest()[:16],
+            "data": data_digest(self.validation.rows),
         }
+
+
+def _as_begun(settings: Settings, begun: dict[str, Any]) -> Settings:
+    """What the options leave open stays as the run began with it, even if the defaults have changed since."""
+    was_random = settings.group_size is None and begun.get("validation") == RANDOM_ROWS
+    return replace(
+        settings,
+        epochs=settings.epochs or begun.get("epochs"),
+        batch_size=settings.batch_size or begun.get("batch_size"),
+        group_size=0 if was_random else settings.group_size,
+    )
 
 
 def _chosen_recipe(settings: Settings, data: Competition) -> recipes.Recipe:
     recipe = recipes.get(settings.recipe)
+    suited = recipe.suited_to(len(data.train.images))
+    recipe = suited if settings.epochs is None else replace(recipe, batch_size=suited.batch_size)
     changes: dict[str, Any] = {"epochs": min(recipe.epochs, GENERATED_EPOCHS)} if data.generated else {}
     for name in ("epochs", "batch_size", "folds"):
         if getattr(settings, name) is not None:

@@ -39,6 +39,17 @@ def claimed_folder(out: Path | None, settings: Mapping[str, Any], resume: bool) 
         yield folder
 
 
+def saved_settings(out: Path | None) -> dict[str, Any]:
+    """Those of the run that resuming would go on with, if there is one."""
+    folder = out or _latest_run()
+    if folder is None or not (folder / SETTINGS_FILE).is_file():
+        return {}
+    try:
+        return dict(json.loads((folder / SETTINGS_FILE).read_bytes()))
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{folder / SETTINGS_FILE} is damaged: {error}") from None
+
+
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
     with atomic_write(path) as file:
         file.write(json.dumps(content, indent=2).encode() + b"\n")
@@ -54,10 +65,7 @@ def _check_ownership(folder: Path, settings: Mapping[str, Any], resume: bool) ->
     elif not resume:
         raise ValueError(f"{folder} already holds a run. Pass --resume to go on with it, or choose another --out.")
     else:
-        try:
-            saved = dict(json.loads((folder / SETTINGS_FILE).read_bytes()))
-        except (ValueError, TypeError) as error:
-            raise ValueError(f"{folder / SETTINGS_FILE} is damaged: {error}") from None
+        saved = saved_settings(folder)
         changes = [
             f"{key} was {saved.get(key)} and is now {new}" for key, new in settings.items() if saved.get(key) != new
         ]

@@ -18,7 +18,7 @@ class Progress:
         self._done = self._images = 0
         self._start = self._shown = self._latest = time.perf_counter()
         self._bar = None
-        if verbose == 1 and (sys.stdout.isatty() or type(sys.stdout).__module__.startswith("ipykernel")):
+        if verbose == 1 and sys.stdout and (sys.stdout.isatty() or type(sys.stdout).__module__.startswith("ipykernel")):
             layout = "{percentage:3.0f}%|{bar:12}| {desc}" if steps else "{desc}"
             self._bar = tqdm(total=steps, file=sys.stdout, leave=False, bar_format=layout, dynamic_ncols=True)
 

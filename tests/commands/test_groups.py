@@ -52,9 +52,9 @@ def test_folds_hold_out_each_writer_whole_and_the_report_scores_each(with_writer
 
 @pytest.mark.parametrize(
     ("options", "by_writer"),
-    [(("--recipe", "quick"), True), (("--recipe", "quick", "--group-size", 0), False), (QUICKLY, False)],
+    [(("--recipe", "quick"), True), (("--recipe", "quick", "--group-size", 0), False), ((), True)],
 )
-def test_only_our_own_recipes_hold_out_the_writers_of_a_recognised_file(
+def test_every_recipe_holds_out_the_writers_of_a_recognised_file(
     no_report, data, monkeypatch, capsys, options, by_writer
 ):
     checksum = hashlib.sha256(bands(60)[0].tobytes()).hexdigest()

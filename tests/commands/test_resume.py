@@ -1,4 +1,5 @@
 import errno
+import hashlib
 import os
 import signal
 import subprocess
@@ -8,10 +9,13 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from competitions import QUICKLY, run, write_competition
+from competitions import QUICKLY, bands, run, write_competition, write_pictures
 from helpers import assert_same_weights
+from PIL import Image
 
 import scratchnet as sn
+from scratchnet.experiments import validation
+from scratchnet.experiments.experiment import _Stopwatch
 
 pytestmark = pytest.mark.usefixtures("no_report")
 
@@ -93,3 +97,32 @@ def test_resume_without_out_takes_the_latest_run(data, capsys):
         run("train", "--data", data, "--epochs", 1, *QUICKLY, *extra)
     assert len(list(Path("runs").iterdir())) == 2
     assert f"Resuming the run in {max(Path('runs').iterdir())}" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("kind", ["writers", "pictures"])
+def test_a_run_begun_under_other_defaults_goes_on_under_those(data, capsys, monkeypatch, kind):
+    checksum = hashlib.sha256(bands(60)[0].tobytes()).hexdigest()
+    monkeypatch.setitem(validation.CHECKSUMS, "X_kannada_MNIST_train-idx3-ubyte.gz", checksum)
+    if kind == "pictures":
+        digits = iter(sn.data.generated_digits(60).images[..., 0])
+        data = write_pictures("pictures", lambda *_: Image.fromarray(next(digits)), 60)
+    common = ("train", "--data", data, "--recipe", "classic5")
+    former = ("--epochs", 12, "--batch-size", 64, "--group-size", 0, "--pictures", "photos")
+    monkeypatch.setattr(validation, "KANNADA_ROWS_PER_WRITER", 6)
+    run(*common, *former, "--out", "unbroken")
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="130"):
+        patch.setattr(_Stopwatch, "on_epoch_end", interrupt_third(_Stopwatch.on_epoch_end))
+        run(*common, *former, "--out", "out")
+    capsys.readouterr()
+    run(*common, "--out", "out", "--resume")
+    assert capsys.readouterr().out.count("Epoch 3/12") == 1
+    assert_same_run("out", "unbroken")
+
+
+def interrupt_third(on_epoch_end):
+    def interrupting(self, epoch, logs):
+        if epoch == 2:
+            raise KeyboardInterrupt
+        on_epoch_end(self, epoch, logs)
+
+    return interrupting

@@ -1,6 +1,8 @@
 import gc
 import json
+import os
 import runpy
+import subprocess
 import sys
 from pathlib import Path
 
@@ -122,3 +124,74 @@ def test_finished_folds_keep_no_working_memory(data):
         assert sum(type(each) is Engine for each in gc.get_objects()) == before
     finally:
         gc.enable()
+
+
+def test_data_given_twice_is_refused(data, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        run("train", "--data", data, "--data", "other")
+    assert "--data was given twice" in capsys.readouterr().err
+
+
+def test_settings_take_paths_as_text(no_report, data):
+    sn.commands.train(sn.experiments.Settings(data=str(data), out="runs/x", recipe="sprint", epochs=1))
+    assert Path("runs/x/submission.csv").exists()
+
+
+@pytest.mark.parametrize("options", [("--recipe", "quick"), ("--folds", 2, *QUICKLY)])
+def test_a_runs_ensemble_trains_on_only_with_a_new_optimizer(no_report, data, options):
+    run("train", "--data", data, "--out", "out", "--epochs", 1, *options)
+    model, (images, classes) = sn.load_model("out/model.npz"), bands(9)
+    before = model.evaluate(images, classes, verbose=0)
+    with pytest.raises(ValueError, match="Compile with a new optimizer"):
+        model.fit(images, classes, verbose=0)
+    assert model.evaluate(images, classes, verbose=0) == before
+    model.compile("adam", model.loss)
+    model.fit(images, classes, verbose=0)
+
+
+def test_very_many_classes_get_tables_and_figures_of_a_bounded_size(no_report):
+    np.savez("many.npz", images=bands(600)[0], labels=np.arange(600) // 2)
+    run("train", "--data", "many.npz", "--out", "out", "--recipe", "sprint", "--epochs", 1)
+    table = pd.read_csv("out/validation.csv")
+    assert list(table) == ["row", "label", "predicted", "p_label", "p_predicted"]
+    assert (table["p_label"] < table["p_predicted"]).tolist() == (table["label"] != table["predicted"]).tolist()
+    drawn = sn.analysis.plot_confusion_matrix(np.arange(5000), np.arange(5000) // 2 * 2).axes[0].images[0].get_array()
+    assert (drawn.shape, drawn.sum()) == ((200, 200), 5000)
+
+
+SCRIPT = "import scratchnet as sn; sn.experiments.outcome.report_html = lambda results: ''; sn.cli.main()"
+
+
+def test_an_output_that_lacks_the_names_characters_stops_nothing():
+    names = ("ಒಂದು", "ಎರಡು", "ಮೂರು")
+    write_competition(Path("ದತ್ತ"), names)
+
+    def output(*arguments):
+        command, environment = [sys.executable, "-c", SCRIPT, *arguments], os.environ | {"PYTHONIOENCODING": "cp1251"}
+        return subprocess.run(command, env=environment, check=True, capture_output=True).stdout
+
+    output("train", "--data", "ದತ್ತ", "--out", "ಫಲ", "--recipe", "sprint", "--epochs", "1")
+    assert b"Accuracy" in output("evaluate", "ಫಲ/model.npz", "ದತ್ತ/train.csv")
+    assert output("predict", "ಫಲ/model.npz", "ದತ್ತ/test.csv").split() == Path("ಫಲ/submission.csv").read_bytes().split()
+
+
+@pytest.mark.skipif(os.name != "posix", reason="closes a descriptor in the child")
+@pytest.mark.parametrize("close", [lambda: os.close(1), None], ids=["closed", "nobody reads"])
+def test_training_needs_no_output(data, close):
+    command = [
+        sys.executable,
+        "-c",
+        SCRIPT,
+        "train",
+        "--data",
+        data,
+        "--out",
+        "out",
+        "--recipe",
+        "sprint",
+        "--epochs",
+        "1",
+    ]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, preexec_fn=close) as process:
+        process.stdout.close()
+    assert (process.returncode, Path("out/metrics.json").exists()) == (0, True)

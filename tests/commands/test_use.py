@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from competitions import QUICKLY, bands, pixel_table, run, write_competition
+from competitions import QUICKLY, bands, pixel_table, run, write_competition, write_pictures
 from helpers import SPARSE
 from PIL import Image, ImageOps
 
@@ -103,3 +103,52 @@ def test_help_needs_neither_pandas_nor_matplotlib():
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "--folds" in result.stdout
     assert {"numpy", "pandas", "matplotlib"} & set(result.stderr.split()) == {"numpy"}
+
+
+@pytest.mark.parametrize("command", ["predict", "explain"])
+@pytest.mark.parametrize("name", ["train.csv", "test.csv", "pictures/a/a0.png", "x.npy", "y.npy"])
+def test_out_is_refused_for_any_file_of_the_input(trained, capsys, command, name):
+    data = write_competition(Path("data"), NAMES)
+    write_pictures(data / "pictures", lambda kind, _: Image.fromarray(bands(3)[0][kind, ..., 0]), 3)
+    np.save(data / "x.npy", bands(3)[0])
+    np.save(data / "y.npy", NAMES)
+    Path("link.png").symlink_to(data / name)
+    before, source = (data / name).read_bytes(), {"csv": data, "png": data / "pictures", "npy": data / "x.npy"}
+    for out in (data / name, "link.png"):
+        with pytest.raises(SystemExit, match="1"):
+            run(command, trained[1], source[name[-3:]], "--out", out)
+        assert "would overwrite" in capsys.readouterr().err
+    assert (data / name).read_bytes() == before
+
+
+def test_predictions_beside_the_data_can_be_written_again(trained):
+    data = write_competition(Path("data"), NAMES)
+    for _ in range(2):
+        run("predict", trained[1], data, "--out", data / "p.csv")
+    assert (data / "p.csv").read_bytes() == (trained[0] / "out/submission.csv").read_bytes()
+
+
+def test_earlier_predictions_among_pictures_do_not_hide_new_ones(trained):
+    for count in (2, 3):
+        write_pictures("new", lambda kind, _: Image.fromarray(bands(3)[0][kind, ..., 0]), count, flat=True)
+        run("predict", trained[1], "new", "--out", "new/p.csv")
+    assert list(pd.read_csv("new/p.csv")["label"]) == NAMES
+
+
+def test_evaluate_scores_the_test_set_unless_another_is_named(trained, capsys):
+    images, names = bands(9)[0], NAMES * 3
+    np.savez("sets.npz", x_train=images, y_train=names, x_test=images[:4], y_test=names[:4])
+    for options, count in (((), 4), (("--set", "train"), 9)):
+        run("evaluate", trained[1], "sets.npz", *options)
+        assert f"% of {count} images" in capsys.readouterr().out
+    run("evaluate", trained[1], trained[0])  # its test set has no labels
+    assert "Using the train set" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("wrong", [{"class_names": ["one"]}, {"metadata": {"submission_columns": 5}}])
+def test_names_that_do_not_fit_the_model_are_explained(trained, capsys, wrong):
+    vars(model := sn.load_model(trained[1])).update(wrong)
+    model.save("model.npz")
+    with pytest.raises(SystemExit, match="1"):
+        run("predict", "model.npz", trained[0] / "test.csv")
+    assert next(iter(wrong)) in capsys.readouterr().err

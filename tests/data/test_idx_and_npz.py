@@ -5,7 +5,7 @@ import pytest
 from idx_files import idx_bytes
 from numpy.testing import assert_array_equal
 
-from scratchnet.data.reading import read_images
+from scratchnet.data import read_competition, read_images
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (3, 4, 4), np.uint8)
 LABELS = np.array([2, 0, 1], np.uint8)
@@ -57,6 +57,9 @@ def test_bad_idx_is_refused(tmp_path, images, labels, message):
         {"X": IMAGES.reshape(3, 16).astype(float), "y": LABELS[:, None].astype(float)},
         {"x_test": IMAGES[:1], "y_test": LABELS[:1], "x_train": IMAGES, "y_train": LABELS},
         {"arr_0": IMAGES, "arr_1": LABELS},
+        {"x_test": IMAGES, "y_test": LABELS},
+        {"x_train": IMAGES, "labels": LABELS},
+        {"x": IMAGES, "y": np.eye(3)[LABELS]},
     ],
 )
 def test_npz_under_the_usual_names(tmp_path, arrays):
@@ -64,6 +67,27 @@ def test_npz_under_the_usual_names(tmp_path, arrays):
     found = read_images(tmp_path / "a.npz")
     assert_array_equal(found.images, IMAGES[..., None], strict=True)
     assert_array_equal(found.labels, LABELS.astype(np.int64), strict=True)
+
+
+@pytest.mark.parametrize("names", ["x_{} y_{}", "{}_images {}_labels", "{}X {}Y", "X{} Y{}"])
+def test_an_npz_holds_several_sets(tmp_path, names):
+    arrays = {}
+    for count, part in enumerate(("test", "val", "train"), start=1):
+        arrays |= dict(zip(names.format(part, part).split(), (IMAGES[:count], LABELS[:count]), strict=True))
+    np.savez(tmp_path / "a.npz", **arrays)
+    found = read_competition(tmp_path / "a.npz")
+    assert [part.labels.tolist() for part in (found.test, found.val, found.train)] == [[2], [2, 0], [2, 0, 1]]
+    assert_array_equal(found.test.images[..., 0], IMAGES[:1])
+
+
+@pytest.mark.parametrize("names", [("X_train", "y_train"), ("images", "labels"), ("train", "train_labels")])
+def test_npy_images_find_their_labels(tmp_path, names):
+    for name, array in zip(names, (IMAGES, np.eye(3)[LABELS]), strict=True):
+        np.save(tmp_path / name, array)
+    for path in (tmp_path, tmp_path / f"{names[0]}.npy"):
+        found = read_images(path)
+        assert_array_equal(found.images, IMAGES[..., None], strict=True)
+        assert found.labels.tolist() == LABELS.tolist()
 
 
 def test_npz_labels_under_another_name_need_the_option(tmp_path):
@@ -81,7 +105,7 @@ def test_npz_labels_under_another_name_need_the_option(tmp_path):
         ({"images": IMAGES.astype(object)}, "pickle"),
         ({"images": np.full((2, 4, 4), np.nan)}, "image 1 has a pixel"),
         ({"images": np.zeros((2, 1, 8, 8))}, "channels first"),
-        ({"images": IMAGES, "labels": np.eye(3)}, "expected one label"),
+        ({"images": IMAGES, "labels": np.ones((3, 3))}, "expected one label"),
     ],
 )
 def test_bad_npz_is_refused(tmp_path, arrays, message):

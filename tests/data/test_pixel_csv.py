@@ -1,4 +1,6 @@
 import gzip
+import io
+import tracemalloc
 import zipfile
 
 import numpy as np
@@ -46,6 +48,7 @@ def read(tmp_path, monkeypatch):
     return read
 
 
+PACKED = pd.DataFrame({"label": LABELS, "pixels": [" ".join(map(str, image.flat)) for image in IMAGES]})
 GRID = [f"{row}x{column}" for row in range(1, 7) for column in range(1, 7)]
 FORMS = {
     "clean": CLEAN,
@@ -78,6 +81,9 @@ FORMS = {
     "padded title": "Digits" + "," * 36 + "\n" + CLEAN,
     "trailing commas": CLEAN.replace("\n", ",\n"),
     "blank first column": "," + CLEAN.replace("\n", "\n,"),
+    "pixels in one cell": csv(PACKED),
+    "pixels in one cell, quoted": csv(PACKED[["pixels", "label"]], quoting=1, sep=";"),
+    "pixels in one cell, no header": csv(PACKED, header=False),
     "no last newline": CLEAN.rstrip(),
 }
 
@@ -149,6 +155,47 @@ def test_other_shapes_come_from_the_option_or_the_names(read):
         read(CLEAN, shape=(28, 28))
     with pytest.raises(ValueError, match="must be"):
         read(CLEAN, shape=(6, -6))
+
+
+@pytest.mark.parametrize("name", ["{colour}{pixel}", "pixel{pixel}_{colour}"])
+@pytest.mark.parametrize("shape", [None, (2, 2, 3)])
+def test_columns_named_for_colours_are_put_in_their_channels(read, name, shape):
+    names = [name.format(colour=colour, pixel=pixel) for colour in "rgb" for pixel in range(4)]
+    found = read(csv(pd.DataFrame([[7, 251, 252, 253, 254] + [0] * 8], columns=["label", *names])), shape=shape)
+    assert found.images.tolist() == [[[[251, 0, 0], [252, 0, 0]], [[253, 0, 0], [254, 0, 0]]]]
+
+
+@pytest.mark.parametrize("shape", [(3, 2, 6), (1, 6, 6)])
+def test_a_shape_with_its_channels_first_is_refused(read, shape):
+    with pytest.raises(ValueError, match="channels last"):
+        read(CLEAN, shape=shape)
+
+
+@pytest.mark.parametrize("index", [False, True])
+@pytest.mark.parametrize("table", [TABLE, PIXELS])
+def test_a_first_row_that_pandas_made_into_names_is_a_header(read, table, index):
+    found = read(csv(pd.read_csv(io.StringIO(csv(table, header=False))), index=index))
+    assert_array_equal(found.images, IMAGES[1:], strict=True)
+    assert found.labels is None if table is PIXELS else found.labels.tolist() == LABELS[1:].tolist()
+
+
+def test_a_column_that_names_the_set_is_not_the_label(read):
+    with pytest.warns(UserWarning, match="column 'Usage'"):
+        found = read(csv(PACKED.rename(columns={"label": "emotion"}).assign(Usage="Training")))
+    assert_array_equal(found.images, IMAGES)
+    assert_array_equal(found.labels, LABELS)
+
+
+def test_one_long_label_does_not_widen_every_row(tmp_path):
+    def peak(label):
+        (tmp_path / "a.csv").write_text(f"label,p0,p1,p2,p3\n{label},0,0,0,1\n" + "a,0,1,0,0\n" * 5000)
+        tracemalloc.start()
+        assert read_images(tmp_path / "a.csv").labels[0] == label
+        used = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return used
+
+    assert peak("b" * 255) < 1.5 * peak("b")
 
 
 def test_a_missing_pixel_column_is_not_made_up_by_the_label(read):
