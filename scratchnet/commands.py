@@ -15,7 +15,7 @@ from scratchnet.analysis.metrics import likeliest_classes
 from scratchnet.analysis.report import BACKGROUND_IMAGES
 from scratchnet.data import ImageSet, write_table
 from scratchnet.data.competition import table_text, usual_columns, usual_ids
-from scratchnet.data.for_model import as_one_set, read_like, read_test_like
+from scratchnet.data.for_model import as_one_set, read_like
 from scratchnet.data.layouts import found_sets
 from scratchnet.data.sources import noting_inputs
 from scratchnet.experiments import Experiment, kannada_data
@@ -143,8 +143,7 @@ def _read(model: Sequential, paths: Sequence[Path], options: Namespace, *, needs
             if not (parts := [part for part in wanted if part in found]):
                 raise ValueError(f"{path} has no {options.set} set, only {', '.join(found)}.")
             for part in parts:
-                read = read_test_like if part == "test" and len(found) > 1 else read_like
-                images = read(found[part], model.input_shape or (), model.pixel_style, options.label_column)
+                images = read_like(found[part], model.input_shape or (), model.pixel_style, options.label_column, part)
                 if images.labels is not None or not needs_labels:
                     break
         if len(found) > 1:

@@ -56,8 +56,12 @@ def preparation(style: PixelStyle | None) -> Preparation | None:
     ends = style.get("range") or style.get("usual_range")
     if not kind or not ends:
         return None
-    background = None if style.get("pictures") == "photos" else style.get("background")
-    return Preparation(kind, ends[0], ends[1], background, style.get("extent", DIGIT_EXTENT))
+    return Preparation(kind, ends[0], ends[1], _binding_background(style), style.get("extent", DIGIT_EXTENT))
+
+
+def _binding_background(style: PixelStyle) -> float | None:
+    """What the user calls photos may have any."""
+    return None if style.get("pictures") == "photos" else style.get("background")
 
 
 def check_style(style: Any) -> None:
@@ -113,10 +117,12 @@ def pixel_style(images: np.ndarray) -> PixelStyle:
         return {}
     ends = _usual_range(low, high)
     style: PixelStyle = {"darkest": low, "brightest": high, "usual_range": ends, "background": None, "centred": False}
+    if min(images.shape[1:3]) < 3:
+        return style
     black, white = ends or (low, high)
     shades = (backgrounds(images) - black) / (white - black)
     background = float(np.median(shades))
-    if min(images.shape[1:3]) < 3 or np.mean(np.abs(shades - background) < 0.1) < 0.9:
+    if np.mean(np.abs(shades - background) < 0.1) < 0.9:
         return style
     scaled = (sample.astype(np.float32) - black) / (white - black)
     grey = scaled.mean(axis=-1)  # (N, H, W)
@@ -177,7 +183,7 @@ def check_pixels(images: np.ndarray, trained: PixelStyle | None, source: object)
     found = pixel_style(images)
     if not found or not trained or "brightest" not in trained:
         return
-    low, high, background = trained["darkest"], trained["brightest"], trained.get("background")
+    low, high, background = trained["darkest"], trained["brightest"], _binding_background(trained)
     span = high - low
     too_wide = found["brightest"] > low + 4 * span or found["darkest"] < low - span / 2
     if background is None:  # photos may be dark, or all of one shade
@@ -189,6 +195,8 @@ def check_pixels(images: np.ndarray, trained: PixelStyle | None, source: object)
             f"{source} has pixel values from {found['darkest']:g} to {found['brightest']:g}, but the training images "
             f"go from {low:g} to {high:g}. Rescale its pixels to that range."
         )
+    if background is None:
+        return
     black, white = trained.get("usual_range") or (low, high)
     if clash := background_clash((float(np.median(backgrounds(images))) - black) / (white - black), background):
         raise ValueError(f"{source} has {clash}. Invert its pixels: {black + white:g} minus each value.")

@@ -12,16 +12,15 @@ from numpy.typing import ArrayLike
 
 from scratchnet.config import one_of
 from scratchnet.data.csv_table import CsvTable
-from scratchnet.data.for_model import read_like, read_test_like
 from scratchnet.data.image_set import ImageSet
 from scratchnet.data.layouts import SAMPLE_SUBMISSION, Table, find_parts, found_sets
 from scratchnet.data.pictures import Pictures
 from scratchnet.data.pixel_csv import convert
-from scratchnet.data.reading import checked_shape, read_set
+from scratchnet.data.reading import checked_shape, read_part, read_set
 from scratchnet.data.sources import Source, entries, open_bytes, unzipped
 from scratchnet.data.values import LABEL_OPTION, Shape, as_ids
 from scratchnet.files import StrPath, atomic_write
-from scratchnet.pixels import DIGIT_EXTENT, PICTURE_KINDS, PixelStyle, Preparation, pixel_style
+from scratchnet.pixels import DIGIT_EXTENT, PICTURE_KINDS, PixelStyle, Preparation, pixel_style, preparation
 
 LARGEST_SIDE = 512  # of pictures that are trained on at their own size
 
@@ -83,14 +82,14 @@ def read_competition(
         train, style = _read_training(sets["train"], checked_shape(shape), label_column, group_column, pictures)
         if group_column and train.groups is None:
             raise ValueError(f"{sets['train'].source}: it has no group column called {group_column!r}")
-        like = train.images.shape[1:], style, label_column, group_column
+        like = train.images.shape[1:], preparation(style), label_column, group_column
         val, dig = (
-            _labelled(read_like(sets[part], *like), sets[part].source) if part in sets else None
+            _labelled(read_part(sets[part], part, *like), sets[part].source) if part in sets else None
             for part in ("val", "dig")
         )
         if "test" not in sets:
             return Competition(train, dig=dig, val=val, pixel_style=style)
-        test = read_test_like(sets["test"], *like)
+        test = read_part(sets["test"], "test", *like)
         sample_columns, sample_ids = _read_sample_submission(source)
 
     columns = sample_columns or usual_columns(test)
@@ -121,7 +120,7 @@ def _read_training(
     if kind == "digits":
         style |= {"background": 0, "extent": DIGIT_EXTENT}
     elif kind is None and style["centred"]:
-        train = read_like(found, shape, style, label_column)
+        train = read_set(found, shape, preparation(style), label_column)
     return train, style
 
 

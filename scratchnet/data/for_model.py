@@ -6,8 +6,8 @@ from dataclasses import replace
 from scratchnet.data.image_set import ImageSet, joined
 from scratchnet.data.layouts import Table, found_sets
 from scratchnet.data.pictures import Pictures
-from scratchnet.data.reading import read_set
-from scratchnet.data.values import LabelUnclearError, Shape, WrongShapeError
+from scratchnet.data.reading import read_part
+from scratchnet.data.values import Shape, WrongShapeError
 from scratchnet.files import StrPath
 from scratchnet.pixels import PixelStyle, check_pixels, image_shape, preparation
 
@@ -37,30 +37,10 @@ def as_one_set(paths: Sequence[StrPath], sets: Sequence[ImageSet]) -> ImageSet:
     return joined(sets)
 
 
-def read_test_like(
-    found: Table | Pictures,
-    input_shape: Shape,
-    style: PixelStyle | None,
-    label_column: str | None,
-    group_column: str | None = None,
-) -> ImageSet:
-    """Most test sets have no labels, so `label_column` applies only to one that asks for it."""
-    try:
-        test = read_like(found, input_shape, style, None, group_column)
-    except LabelUnclearError:
-        test = read_like(found, input_shape, style, label_column, group_column)
-    is_one_folder = isinstance(found, Pictures) and test.labels is not None and len(set(test.labels)) == 1
-    return replace(test, labels=None) if is_one_folder else test  # test/unknown/, as Keras's readers need
-
-
 def read_like(
-    found: Table | Pictures,
-    input_shape: Shape,
-    style: PixelStyle | None,
-    label_column: str | None,
-    group_column: str | None = None,
+    found: Table | Pictures, input_shape: Shape, style: PixelStyle | None, label_column: str | None, part: str = "train"
 ) -> ImageSet:
-    """One set, to match training images of this shape and style. Every route to a model leads through here."""
+    """One set, to match training images of this shape and style."""
     shape = image_shape(tuple((style or {}).get("shape", input_shape)))
     if isinstance(found, Pictures) and len(input_shape) == 1 and shape[0] == 1:
         raise ValueError(
@@ -68,7 +48,7 @@ def read_like(
             'Set model.pixel_style["shape"] = (height, width, channels), and save the model again'
         )
     try:
-        images = read_set(found, shape, preparation(style), label_column, group_column)
+        images = read_part(found, part, shape, preparation(style), label_column)
     except WrongShapeError as error:
         error.add_note("Here the training images set the shape, so these must have theirs.")
         raise

@@ -33,7 +33,8 @@ def paths_by_name(paths: Mapping[str, Source]) -> dict[str, list[str]]:
     for path, file in paths.items():
         steps = path.lower().split("/")
         for name in ("/".join(steps[start:]) for start in range(len(steps))):
-            for key in {name, name.removesuffix(file.suffix.lower())}:
+            stem = name.removesuffix(file.suffix.lower())
+            for key in {name, stem, _as_number(stem)}:
                 index[key].append(path)
     return dict(index)
 
@@ -85,7 +86,13 @@ def part_of(path: str) -> str | None:
 def _matches(name: str, index: Mapping[str, list[str]]) -> list[str]:
     """The table may be from a machine where the pictures lay in further folders."""
     steps = re.split(r"[\\/]+", name.lower())
-    return next(filter(None, (index.get("/".join(steps[start:])) for start in range(len(steps)))), [])
+    names = [*("/".join(steps[start:]) for start in range(len(steps))), _as_number(name)]
+    return next(filter(None, map(index.get, names)), [])
+
+
+def _as_number(name: str) -> str:
+    """One spelling for 007, 7 and 7.0, since spreadsheets change one into another."""
+    return re.sub(r"^0*(\d+)([.,]0+)?$", r"\1.0", name)
 
 
 def _labels(

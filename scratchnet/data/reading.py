@@ -1,6 +1,7 @@
 """Reading images from a file or folder of any supported kind."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from scratchnet.data.npz import read_npz
 from scratchnet.data.pictures import Pictures
 from scratchnet.data.pixel_csv import read_pixel_csv
 from scratchnet.data.sources import open_bytes
-from scratchnet.data.values import SHAPE_OPTION, Shape
+from scratchnet.data.values import SHAPE_OPTION, LabelUnclearError, Shape
 from scratchnet.files import StrPath
 from scratchnet.pixels import PICTURE_KINDS, Preparation
 
@@ -45,6 +46,26 @@ def checked_shape(shape: Shape | None) -> Shape | None:
             "If the file holds one colour after another, name its columns r0, r1, ..., g0, ..., b0, ..."
         )
     return tuple(map(int, shape))
+
+
+def read_part(
+    found: Table | Pictures,
+    part: str,
+    shape: Shape,
+    preparation: Preparation | None,
+    label_column: str | None,
+    group_column: str | None = None,
+) -> ImageSet:
+    """One of several sets. Most test sets have no labels, so `label_column` applies only to one that asks for it."""
+    read = partial(read_set, found, shape, preparation, group_column=group_column)
+    if part != "test":
+        return read(label_column)
+    try:
+        test = read(None)
+    except LabelUnclearError:
+        test = read(label_column)
+    is_one_folder = isinstance(found, Pictures) and test.labels is not None and len(set(test.labels)) == 1
+    return replace(test, labels=None) if is_one_folder else test  # test/unknown/, as Keras's readers need
 
 
 def read_set(

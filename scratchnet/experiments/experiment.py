@@ -51,7 +51,7 @@ class Experiment:
             self.style = self.style | {"pictures": settings.pictures}
         self.preparation = preparation(self.style)
         for name, other in (("The test set", data.test), ("The validation set", data.val), ("Dig-MNIST", data.dig)):
-            if other and not data.pixel_style:  # the readers have checked their own
+            if other:
                 check_pixels(other.images, self.style, name)
         self._seconds: dict[str, float] = {}  # of each fit
 

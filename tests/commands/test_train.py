@@ -94,6 +94,7 @@ def spoil_test_file(data):
     ("prepare", "options", "message"),
     [
         (spoil_test_file, (), "test.csv"),
+        (lambda data: pixel_table(255 - bands(3)[0]).to_csv(data / "test.csv", index=False), (), "Invert"),
         (lambda data: Path("out").touch(), (), "Cannot write into out"),
         (lambda data: None, ("--folds", 61), "61 folds need"),
         (lambda data: None, ("--epochs", 0), "at least 1"),

@@ -8,7 +8,7 @@ from PIL import Image
 
 from scratchnet.data import read_competition, read_images
 
-SHADES = {"a": 10, "b": 20, "c": 30, "d": 40, "1": 10, "2": 20}
+SHADES = {"a": 10, "b": 20, "c": 30, "d": 40, "1": 10, "2": 20, "001": 10, "002": 20}
 
 
 @pytest.fixture
@@ -34,6 +34,7 @@ LAYOUTS = {
     "labels.csv": (SPLIT, {"labels.csv": "filename,label b.png,dog a.png,cat"}),
     "train.csv": (SPLIT, {"train.csv": "filename,label a.png,cat b.png,dog"}),
     "no suffixes": (SPLIT, {"trainLabels.csv": "id,breed a,cat b,dog"}),
+    "numbers from a spreadsheet": ("train/001.png train/002.png test/c.png", {"train.csv": "id,y 1,cat 2.0,dog"}),
     "no header": (SPLIT, {"labels.csv": "a.png,cat b.png,dog"}),
     "label first, and an index": (SPLIT, {"labels.csv": ",label,image 0,cat,a.png 1,dog,b.png"}),
     "another machine's paths": (SPLIT, {"labels.csv": r"path;class C:\pets\train\a.png;cat C:\pets\train\B.PNG;dog"}),
