@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 import scratchnet as sn
-from scratchnet.layers.samples import SAMPLE_BATCH, one_of_each
+from scratchnet.gradient_check.samples import SAMPLE_BATCH, one_of_each
 
 TOLERANCES = {"float64": 1e-7, "float32": 2e-2}  # TF32 keeps ten bits
 STEPS, BATCH_SIZE = 4, 3  # enough for a graph to be captured and replayed

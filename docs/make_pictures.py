@@ -9,6 +9,7 @@ from matplotlib.patches import Rectangle
 import scratchnet as sn
 from scratchnet.analysis.drawing import BLUE, RED, new_figure
 from scratchnet.backend import Window, solo_step
+from scratchnet.layers import conv
 
 
 def finite_differences() -> Figure:
@@ -25,7 +26,7 @@ def finite_differences() -> Figure:
 
 def im2col() -> Figure:
     figure, image = new_figure(2.8, 6), np.arange(1, 10).reshape(3, 3)
-    patches = solo_step(1).im2col(image[:, :, None, None], Window.over((3, 3), (2, 2), (1, 1), "valid"))
+    patches = conv.im2col(image[:, :, None, None], Window.over((3, 3), (2, 2), (1, 1), "valid"), solo_step(1))
     marks = {"image": [(0, 0, 2, 2), (1, 1, 2, 2)], "patches: a row for each window": [(0, 0, 4, 1), (0, 3, 4, 1)]}
     for axes, values, (title, boxes) in zip(figure.subplots(1, 2), (image, patches), marks.items(), strict=True):
         axes.imshow(values, cmap="Greys", vmin=0, vmax=25)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from scratchnet.archive import UnusableFileError, read_archive, write_archive
+from scratchnet.backend import to_host
 from scratchnet.config import Configurable
 from scratchnet.saving import attributes_of, describe, model_tree, restore_attributes, restore_state
 from scratchnet.training.loop import Run
@@ -48,7 +49,7 @@ def save_checkpoint(path: Path, run: Run, settings: Mapping[str, Any]) -> None:
         "stop_training": run.model.stop_training,
         "learning_rate": optimizer.learning_rate,
         "slots_began": optimizer.slots_began,
-        "slots": [weight.device.to_host(optimizer.slots(weight)) for weight in run.model.weights],
+        "slots": [to_host(optimizer.slots(weight)) for weight in run.model.weights],
         "callbacks": [attributes_of(callback) for callback in run.callbacks if callback.saved_attributes],
     }
     write_archive(path, {**model_tree(run.model), "training": training}, run.engine.cluster.writing)
@@ -73,7 +74,7 @@ def restore_checkpoint(path: Path, run: Run, settings: Mapping[str, Any]) -> Non
         if not optimizer.schedule:
             optimizer.learning_rate = saved["learning_rate"]
         for weight, slots in zip(run.model.weights, saved["slots"], strict=True):
-            optimizer.slots(weight)[...] = weight.device.xp.asarray(slots)
+            optimizer.slots(weight)[...] = run.engine.device.xp.asarray(slots)
         stateful = [callback for callback in run.callbacks if callback.saved_attributes]
         for callback, attributes in zip(stateful, saved["callbacks"], strict=True):
             restore_attributes(callback, attributes)

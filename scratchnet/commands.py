@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from scratchnet import analysis, gradient_check, losses, recipes
+from scratchnet import analysis, gradient_check, recipes
 from scratchnet.analysis.galleries import COLUMNS
 from scratchnet.analysis.metrics import likeliest_classes
 from scratchnet.analysis.report import BACKGROUND_IMAGES
@@ -20,7 +20,7 @@ from scratchnet.data.layouts import found_sets
 from scratchnet.data.sources import noting_inputs
 from scratchnet.experiments import Experiment, kannada_data
 from scratchnet.files import atomic_write
-from scratchnet.layers.samples import SAMPLE_BATCH, one_of_each
+from scratchnet.gradient_check import samples
 from scratchnet.models import Sequential, load_model
 from scratchnet.settings import Settings
 from scratchnet.utils import set_random_seed
@@ -113,12 +113,11 @@ def gradcheck(options: Namespace) -> None:
         raise ValueError("Give a MODEL or --recipe, not both.")
     if options.model or options.recipe:
         model = load_model(options.model) if options.model else recipes.get(options.recipe).model()
-        reports = {model.name: gradient_check.gradcheck(model, entries=6)}
+        reports = [(model.name, gradient_check.gradcheck(model, entries=6))]
     else:
-        reports = {type(layer).__name__: gradient_check.gradcheck(layer, SAMPLE_BATCH) for layer in one_of_each()}
-        reports |= {name: gradient_check.gradcheck(name, (4, 5)) for name in losses.BY_NAME if name != "mse"}
-    print("\n\n".join(f"{name}\n{report}" for name, report in reports.items()))
-    if failed := [name for name, report in reports.items() if not report.ok]:
+        reports = [(name, check()) for name, check in samples.checks()]
+    print("\n\n".join(f"{name}\n{report}" for name, report in reports))
+    if failed := dict.fromkeys(name for name, report in reports if not report.ok):
         sys.exit(f"\nFAILED: {', '.join(failed)}")
     print("\nAll gradients agree with finite differences.")
 

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from scratchnet.backend import Array, Shape, Step, twinned
+from scratchnet.backend import Array, Shape, Step, solo_step
 from scratchnet.config import Configurable, number, resolve
 from scratchnet.layers.activations import log_softmax
 from scratchnet.utils import class_indices
@@ -16,6 +17,14 @@ class Loss(Configurable):
     def value_and_gradient(self, targets: Array, outputs: Array, step: Step) -> tuple[Array, Array]:
         """For outputs of shape (N, ...): the losses (N,), and each one's gradient with respect to its outputs."""
         raise NotImplementedError
+
+    def __call__(self, y_true: ArrayLike, y_pred: ArrayLike) -> float:
+        """The mean loss of a model's predictions."""
+        outputs = np.asarray(y_pred, np.float64)
+        targets = self.checked_targets(np.asarray(y_true), outputs.shape[1:])
+        if len(targets) != len(outputs):
+            raise ValueError(f"There are {len(targets)} targets for {len(outputs)} predictions.")
+        return float(self.value_and_gradient(targets, outputs, solo_step(len(outputs), np.float64))[0].mean())
 
     def checked_targets(self, targets: np.ndarray, output_shape: Shape) -> np.ndarray:
         """`targets` in the form that `value_and_gradient` takes, or a ValueError."""
@@ -33,7 +42,7 @@ class MeanSquaredError(Loss):
     """mean((output − target)²) over each sample's values."""
 
     def value_and_gradient(self, targets: Array, outputs: Array, step: Step) -> tuple[Array, Array]:
-        error = (outputs - step.copy(targets)).reshape(len(outputs), -1)
+        error = (outputs - targets.astype(step.dtype)).reshape(len(outputs), -1)
         return (error * error).mean(axis=1), (error * (2 / error.shape[1])).reshape(outputs.shape)
 
 
@@ -48,19 +57,14 @@ class CategoricalCrossentropy(Loss):
         self.from_logits = bool(from_logits)
         self.label_smoothing = number("label_smoothing", label_smoothing, below=1)
 
+    def __call__(self, y_true: ArrayLike, y_pred: ArrayLike) -> float:
+        return super().__call__(y_true, y_pred if self.from_logits else np.log(np.maximum(y_pred, 1e-30)))
+
     def value_and_gradient(self, targets: Array, outputs: Array, step: Step) -> tuple[Array, Array]:
-        targets = step.copy(targets)
-        if self.label_smoothing:
-            targets = targets * (1 - self.label_smoothing) + self.label_smoothing / outputs.shape[-1]
-        return softmax_cross_entropy(step, outputs, targets)
-
-
-@twinned
-def softmax_cross_entropy(step: Step, logits: Array, targets: Array) -> tuple[Array, Array]:
-    """For (N, classes) logits and targets: the losses (N,) and their gradients (N, classes)."""
-    log_p = log_softmax(logits, step)
-    total = targets.sum(axis=-1, keepdims=True)  # 1, unless the targets are not probabilities
-    return -(targets * log_p).sum(axis=-1), step.xp.exp(log_p) * total - targets
+        targets = targets.astype(step.dtype) * (1 - self.label_smoothing) + self.label_smoothing / outputs.shape[-1]
+        log_p = log_softmax(outputs, step)
+        total = targets.sum(axis=-1, keepdims=True)  # 1, unless the targets are not probabilities
+        return -(targets * log_p).sum(axis=-1), step.xp.exp(log_p) * total - targets
 
 
 class SparseCategoricalCrossentropy(CategoricalCrossentropy):

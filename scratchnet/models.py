@@ -10,19 +10,21 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from scratchnet import losses
 from scratchnet.archive import read_archive, write_archive
-from scratchnet.backend import Shape, get_device
+from scratchnet.backend import Shape, ceil_div, get_device, to_host
 from scratchnet.backend.cluster import ALONE, Cluster
 from scratchnet.callbacks import Callback, History
 from scratchnet.config import one_of, whole_number
+from scratchnet.engine import Batch, Engine, Examples, jobs
+from scratchnet.engine.batch import classes_of
 from scratchnet.files import StrPath, atomic_write
+from scratchnet.layer_names import by_name
 from scratchnet.layers import Chain, Ensemble, Input, Layer
-from scratchnet.layers.base import checked_shape
+from scratchnet.layers.weights import checked_shape
 from scratchnet.names import name_array
 from scratchnet.pixels import PixelStyle, check_style, remeasured, shared_style
 from scratchnet.saving import construct, model_state, model_tree, restore_state
 from scratchnet.tables import text_table
-from scratchnet.training.engine import Engine
-from scratchnet.training.examples import Batch, Examples, check_scoring, checked_examples, checked_inputs, classes_of
+from scratchnet.training.examples import check_scoring, checked_examples, checked_inputs
 from scratchnet.training.feeds import ArrayFeed, Feed, IterableFeed
 from scratchnet.training.loop import SCHEDULE_ENDED, Logs, Run, Tally, check_finite, score, train_step
 from scratchnet.training.progress import Progress
@@ -96,8 +98,8 @@ class Sequential(Trainable):
 
     def get_layer(self, name: str) -> Layer:
         """The layer of this name."""
-        by_name = {layer.name: layer for layer in self.layers}
-        return by_name[one_of("name", name, list(by_name))]
+        named = by_name(self) | {layer.name: layer for layer in self.layers}
+        return named[one_of("name", name, list(named))]
 
     def fit(
         self,
@@ -171,7 +173,7 @@ class Sequential(Trainable):
         with self.engine() as engine, Progress("Evaluating", feed.steps, _verbosity(verbose)) as progress:
             logs = score(self, engine, feed.epoch(), progress)
             progress.finish(logs)
-        self.release_memory()  # its recordings hold on to this call's data
+        self.release_memory()  # its traces hold on to this call's data
         return _reported(logs, return_dict)
 
     def predict(self, x: ArrayLike, batch_size: int | None = None, verbose: int | str = "auto") -> np.ndarray:
@@ -180,9 +182,9 @@ class Sequential(Trainable):
         out = np.empty((len(x), *output_shape), self.dtype)
         with self.engine() as engine:
             size = engine.inference_batch_size if batch_size is None else whole_number("batch_size", batch_size)
-            with Progress("Predicting", -(-len(x) // size), _verbosity(verbose)) as progress:
+            with Progress("Predicting", ceil_div(len(x), size), _verbosity(verbose)) as progress:
                 for start in range(0, len(x), size):
-                    out[start : start + size] = engine.device.to_host(engine.predict(x[start : start + size]))
+                    out[start : start + size] = to_host(engine.predict(x[start : start + size]))
                     progress.advance(min(size, len(x) - start))
                 progress.finish({})
         return out
@@ -214,6 +216,17 @@ class Sequential(Trainable):
         check_finite(self, logs["loss"], f"at step {self.steps_taken}")
         return _reported(logs, return_dict)
 
+    def gradients(self, x: ArrayLike, y: ArrayLike) -> dict[str, np.ndarray]:
+        """What the next training step would hand the optimizer for this batch, by "layer/weight". Nothing changes."""
+        batch, job = Batch(self._examples(x, y)), jobs.Gradients(self.loss)
+        names = {layer: name for name, layer in by_name(self).items()}
+        with self.engine() as engine:
+            gradients = engine.run(job, batch, self.steps_taken)
+        weights = job.chain(self).trainable_weights
+        return {
+            f"{names.get(w.layer, self.name)}/{w.name}": to_host(g)[0] for w, g in zip(weights, gradients, strict=True)
+        }
+
     def summary(self, *, print_fn: Callable[[str], object] = print) -> None:
         """Print each layer's output shape and number of parameters."""
         self._require_built()
@@ -244,7 +257,7 @@ class Sequential(Trainable):
 
     @contextmanager
     def engine(self) -> Iterator[Engine]:
-        """An engine that nobody else is using. Its recordings and memory serve the next call too."""
+        """An engine that nobody else is using. Its traces and memory serve the next call too."""
         try:
             engine = self._idle_engines.pop()
         except IndexError:
@@ -345,6 +358,8 @@ def load_model(path: StrPath, custom_objects: Mapping[str, type] | None = None, 
     classes = {"Sequential": Sequential, **(custom_objects or {})}
     with read_archive(path) as tree:
         model = construct(tree["architecture"], classes)
+        for weight in model.all_weights:
+            setattr(weight.layer, weight.name, weight.value.astype(model.dtype))
         restore_state(model, tree)
         _check_attributes(model)
         if tree["compiled"]:

@@ -6,12 +6,9 @@ from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 from scratchnet import schedules
-from scratchnet.backend import Array, Step
+from scratchnet.backend import Array, Step, module_of
 from scratchnet.config import Configurable, is_built_in, number, one_of, resolve, whole_number
-from scratchnet.layers.base import Weight
-
-FLUSH_EVERY = 64  # iterations
-NEGLIGIBLE = 1e-30
+from scratchnet.layers.weights import Weight
 
 LearningRate = float | schedules.LearningRateSchedule
 Checks = dict[str, Callable[[str, Any], Any]]  # from a setting's name and value to the value to keep
@@ -99,7 +96,7 @@ class Optimizer(Configurable):
         return super().get_config() | {"learning_rate": self.schedule or self.learning_rate}
 
     def update(self, w: Array, g: Array, slots: Sequence[Array], rate: Array, step: Step) -> None:
-        """Change the weights w and their slots in place, given their gradients g. All are flat and equally long."""
+        """Change the weights w and their slots in place, given their gradients g. All have the weight's shape."""
         raise NotImplementedError
 
     def step_size(self, learning_rate: Array, t: Array, step: Step) -> Array:
@@ -107,25 +104,21 @@ class Optimizer(Configurable):
         return learning_rate
 
     def rates(self, learning_rate: Array, t: Array, step: Step) -> Rates:
-        shrink = step.copy(1 - learning_rate * self.weight_decay) if self.weight_decay else None
+        shrink = (1 - learning_rate * self.weight_decay).astype(step.dtype) if self.weight_decay else None
         age = t - self.slots_began if self.slots_began else t
-        return Rates(step.copy(self.step_size(learning_rate, age, step)), shrink)
+        return Rates(self.step_size(learning_rate, age, step).astype(step.dtype), shrink)
 
     def apply(self, w: Array, g: Array, slots: Sequence[Array], rates: Rates, step: Step) -> None:
         if rates.shrink is not None:
             w *= rates.shrink
         self.update(w, g, slots, rates.step_size, step)
 
-    def flush_subnormals(self) -> None:
-        """A dead unit's averages decay into subnormal numbers, on which CPUs are many times slower."""
-        for slots in self._slots.values() if self.iterations % FLUSH_EVERY == 0 else ():
-            slots *= abs(slots) > NEGLIGIBLE
-
     def slots(self, weight: Weight) -> Array:
         """(slot_count, weight's size), starting at zero."""
         if weight not in self._slots:
-            zeros = weight.device.xp.zeros((self.slot_count, weight.value.size), dtype=weight.value.dtype)
-            self._slots.setdefault(weight, zeros)  # another worker may have got here first
+            self._slots[weight] = module_of(weight.value).zeros(
+                (self.slot_count, weight.value.size), weight.value.dtype
+            )
         return self._slots[weight]
 
 

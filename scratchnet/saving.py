@@ -6,7 +6,7 @@ from typing import Any
 from scratchnet import initializers, layers, losses, optimizers, regularizers, schedules
 from scratchnet.archive import UnusableFileError
 from scratchnet.config import Configurable, is_built_in
-from scratchnet.layers.base import assign
+from scratchnet.layers.weights import assign
 from scratchnet.training.trainable import Trainable
 
 CUSTOM = "custom:"  # marks a user's class, so that a built-in one of the same name never takes its place

@@ -44,11 +44,20 @@ def gpu(request):
 
 
 @pytest.fixture
+def tiny_blocks(monkeypatch):
+    """Small arrays then go through the blocks, bands and shared updates that large ones do."""
+    monkeypatch.setattr("scratchnet.backend.cpu.blocks.BLOCK_VALUES", 24)
+    monkeypatch.setattr("scratchnet.backend.cpu.blocks.SHORTEST_ROW", 4)
+    monkeypatch.setattr("scratchnet.backend.cpu.Cpu.cache_bytes", 256)
+    monkeypatch.setattr("scratchnet.engine.stand_ins.FEWEST_SHARED", 2)
+
+
+@pytest.fixture
 def workers(monkeypatch):
     """workers(n) makes every batch, however small, split over n threads."""
 
     def use(count):
-        monkeypatch.setattr("scratchnet.training.engine.claim_cores", lambda: nullcontext(count))
-        monkeypatch.setattr("scratchnet.training.engine.THREAD_VALUES", 1e-9)
+        monkeypatch.setattr("scratchnet.engine.engine.claim_cores", lambda: nullcontext(count))
+        monkeypatch.setattr("scratchnet.engine.engine.THREAD_VALUES", 1e-9)
 
     return use

@@ -1,10 +1,13 @@
 """Small models, data and ways to run one layer, for all tests."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 import scratchnet as sn
 from scratchnet import layers
-from scratchnet.backend import batch_first, batch_inside, solo_step
+from scratchnet.backend import batch_first, get_device, to_host
+from scratchnet.engine import Batch, Engine, Examples, jobs
 
 SPARSE = "sparse_categorical_crossentropy"
 
@@ -18,17 +21,30 @@ def relative_error(actual, expected):
     return np.linalg.norm(actual - expected) / max(np.linalg.norm(expected), 1e-30)
 
 
-def run_layer(layer, x, dy=None, *, training=True, device="cpu", number=0):
+@dataclass(frozen=True)
+class Passes(jobs.Predict):
+    """y, dx and each worker's gradients."""
+
+    weights: tuple = ()
+    training: bool = True
+    with_backward = True
+
+    def run(self, chain, examples, step):
+        y, cache = chain.forward(jobs.inside(examples.x, step), step)
+        dx = chain.backpropagate(jobs.inside(examples.y, step), cache, step)
+        return [batch_first(y), batch_first(dx), *(step.gradients[weight][None] for weight in self.weights)]
+
+
+def run_layer(layer, x, dy=None, *, training=True, device="cpu", number=0, fast=False, planner=None):
     """y, dx and the trainable weights' gradients, all in the callers' layout. dy is random by default."""
-    step = solo_step(len(x), x.dtype, device, training=training, number=number)
-    output_shape = layer.connect(x.shape[1:])
-    for weight in layer.all_weights:
-        weight.move(step.device, x.dtype)
+    output_shape, model = layer.connect(x.shape[1:]), layers.Chain([layer])
     dy = normal(len(x), *output_shape, seed=1, dtype=x.dtype) if dy is None else dy
-    y, cache = layer.forward(step.copy(batch_inside(step.xp.asarray(x))), step)
-    dx = layer.backpropagate(step.copy(batch_inside(step.xp.asarray(dy))), cache, step)
-    results = batch_first(y), batch_first(dx), *(step.gradients[weight] for weight in layer.trainable_weights)
-    return [step.device.to_host(result) for result in results]
+    engine = Engine(model, get_device(device), x.dtype, planner=planner)
+    engine.eager = not (fast or planner)
+    with engine.running():
+        job = Passes(tuple(layer.trainable_weights), training)
+        y, dx, *shares = map(to_host, engine.run(job, Batch(Examples(x, dy)), number))
+    return [y, dx, *(share.sum(axis=0) for share in shares)]
 
 
 def blobs(rows=96, classes=3, side=8, seed=0):

@@ -3,6 +3,7 @@
 from hypothesis import strategies as st
 
 from scratchnet import layers
+from scratchnet.gradient_check.samples import needs_no_arguments
 
 sizes = st.integers
 paddings = st.sampled_from(["valid", "same"])
@@ -47,7 +48,7 @@ def case(kind, shapes, *args, **kwargs):
 
 
 rates = st.sampled_from([0, 0.2, 0.7])
-LAYERS = {
+LAYERS = {name: case(kind, either) for name, kind in layers.BUILT_IN.items() if needs_no_arguments(kind)} | {
     "Activation": case(layers.Activation, either, activations),
     "Affine": case(layers.Affine, images, st.floats(-90, 90), st.floats(-0.5, 0.5), st.floats(-0.5, 1)),
     "Residual": case(
@@ -75,10 +76,8 @@ LAYERS = {
     "Dense": case(layers.Dense, either, sizes(1, 5), activations, use_bias=st.booleans()),
     "Dropout": case(layers.Dropout, either, rates),
     "Ensemble": case(lambda: layers.Ensemble([layers.Dense(3, "softmax"), layers.Dense(3, "tanh")]), either),
-    "Flatten": case(layers.Flatten, either),
     "GlobalAveragePooling2D": case(layers.GlobalAveragePooling2D, images, keepdims=st.booleans()),
     "GlobalMaxPooling2D": case(layers.GlobalMaxPooling2D, images, keepdims=st.booleans()),
-    "Identity": case(layers.Identity, either),
     "LeakyReLU": case(layers.LeakyReLU, either, st.sampled_from([0, 0.1, 0.3, 2])),
     "MaxPooling2D": pools(layers.MaxPooling2D),
     "RandomAffine": case(
@@ -91,19 +90,31 @@ LAYERS = {
         flip=st.sampled_from([None, "horizontal", "horizontal_and_vertical"]),
         fill_mode=st.sampled_from(["nearest", "constant"]),
     ),
-    "ReLU": case(layers.ReLU, either),
     "Rescaling": case(layers.Rescaling, either, st.floats(0.01, 2), st.floats(-1, 1)),
     "Reshape": case(
         layers.Reshape,
         st.sampled_from([(2, 12), (3, 2, 3, 2), (1, 4, 3)]),
         st.sampled_from([(12,), (3, 4), (2, -1, 3)]),
     ),
-    "Sigmoid": case(layers.Sigmoid, either),
-    "Softmax": case(layers.Softmax, either),
     "SpatialDropout2D": case(layers.SpatialDropout2D, images, rates),
-    "Tanh": case(layers.Tanh, either),
     "UnitNormalization": case(layers.UnitNormalization, images, st.sampled_from([-1, 1, -2, (1, 2), (1, 2, 3)])),
     "ZeroPadding2D": case(
         layers.ZeroPadding2D, images, sizes(0, 2) | pairs(0, 2) | st.tuples(pairs(0, 2), pairs(0, 2))
     ),
 }
+
+
+@st.composite
+def networks(draw):
+    """The layers of a classifier of three classes."""
+    channels = draw(sizes(1, 9))
+    stack = [layers.Input((draw(sizes(4, 12)), draw(sizes(4, 12)), channels))]
+    for _ in range(draw(sizes(1, 6))):
+        conv = st.builds(layers.Conv2D, sizes(1, 9), pairs(1, 4), pairs(1, 2), st.just("same"), activation=activations)
+        pool = st.sampled_from([layers.MaxPooling2D, layers.AveragePooling2D]).flatmap(
+            lambda kind: st.builds(kind, pairs(1, 3), st.none() | pairs(1, 2), st.just("same"))
+        )
+        plain = ("BatchNormalization", "Dropout", "LeakyReLU", "ReLU", "Rescaling", "Residual", "RandomAffine", "Tanh")
+        stack.append(draw(conv | pool | st.sampled_from(plain).flatmap(LAYERS.get).map(lambda case: case[0])))
+    head = draw(st.sampled_from([layers.Flatten, layers.GlobalAveragePooling2D, layers.GlobalMaxPooling2D]))
+    return [*stack, head(), layers.Dense(3, "softmax")]

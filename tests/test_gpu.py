@@ -62,7 +62,7 @@ def test_a_users_layer_trains(gpu):
 
 def test_more_steps_need_no_more_transfers(double):
     counts = []
-    for batch_size in (48, 2):
+    for batch_size in (36, 2):
         model = small_cnn(device="gpu")
         double.clear()
         model.fit(*blobs(), batch_size, validation_split=0.25, callbacks=[sn.callbacks.ReduceLROnPlateau()])

@@ -43,3 +43,10 @@ def test_cross_entropy_without_softmax_must_say_from_logits():
 
 def test_squared_error_does_not_broadcast_a_column_against_a_row():
     assert evaluate([layers.Identity()], "mse", [[1], [2]], [1, 4]) == pytest.approx(2)
+
+
+def test_a_loss_can_be_called_on_predictions():
+    probabilities = [[0.25, 0.75], [0.5, 0.5]]
+    assert sn.losses.SparseCategoricalCrossentropy()([0, 1], probabilities) == pytest.approx(np.log(8) / 2)
+    assert sn.losses.CategoricalCrossentropy(from_logits=True)([[1, 0]], [[0, np.log(3)]]) == pytest.approx(np.log(4))
+    assert sn.losses.MeanSquaredError()([[0, 0], [0, 1]], probabilities) == pytest.approx(0.28125)

@@ -13,7 +13,7 @@ from scratchnet.analysis.galleries import (
     plot_samples,
     plot_shap,
 )
-from scratchnet.analysis.inspection import augment, feature_maps, principal_components
+from scratchnet.analysis.inspection import activations, augment, feature_maps, principal_components
 from scratchnet.analysis.metrics import (
     accuracy_interval,
     class_counts,
@@ -25,6 +25,7 @@ from scratchnet.analysis.metrics import (
 
 __all__ = [
     "accuracy_interval",
+    "activations",
     "augment",
     "class_counts",
     "classification_report",

@@ -1,20 +1,41 @@
 """Which pixels a prediction rests on, found by running the layers' own backward passes to the input."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
-from scratchnet.analysis.inspection import paths
-from scratchnet.backend import Step, batch_first, batch_inside
-from scratchnet.backend.workers import Shard
+from scratchnet.analysis.inspection import Probe, paths
+from scratchnet.backend import Array, Step, batch_first, ceil_div, to_host
+from scratchnet.backend.device import even_runs
 from scratchnet.config import one_of, whole_number
-from scratchnet.layers import Activation, BatchNormalization, Chain, Conv2D, LeakyReLU, ReLU
+from scratchnet.engine import Batch, Examples, jobs
+from scratchnet.engine.logits import up_to_logits
+from scratchnet.layer_names import by_name
+from scratchnet.layers import Activation, BatchNormalization, Chain, Conv2D, Layer, LeakyReLU
 from scratchnet.models import Sequential
-from scratchnet.training.engine import Engine
-from scratchnet.training.plan import plan, without_final_squashing
 from scratchnet.utils import class_indices
+
+CLASSES_AT_ONCE = 10
+
+
+@dataclass(frozen=True)
+class _InputGradients(jobs.Predict):
+    """(N, K, ...): one forward pass, then a backward pass for each of K upstream gradients, y (N, K, outputs)."""
+
+    logits: bool
+    with_backward = True
+
+    def chain(self, model: Layer) -> Chain:
+        return (self.logits and up_to_logits(model)) or super().chain(model)
+
+    def run(self, chain: Chain, examples: Examples, step: Step) -> list[Array]:
+        caches = chain.forward(jobs.inside(examples.x, step), step)[1]
+        upstream = (jobs.inside(dy, step) for dy in examples.y.swapaxes(0, 1))
+        return [step.xp.stack([batch_first(chain.backpropagate(dy, caches, step)) for dy in upstream], axis=1)]
 
 
 def shap_values(
@@ -37,7 +58,7 @@ def shap_values(
     if len(output_shape) != 1 or len(background) == 0:
         raise ValueError("SHAP values need a model with one vector of outputs, and at least one background image.")
     chosen = class_indices(range(output_shape[0]) if classes is None else classes, output_shape[0])
-    rounds = -(-whole_number("samples", samples) // len(background))
+    rounds = ceil_div(whole_number("samples", samples), len(background))
     rng = np.random.default_rng(seed)
     source = np.tile(np.arange(len(background)), rounds)
     # Each b gets one point in every 1/rounds of its line, and together the points cover the line evenly.
@@ -45,14 +66,14 @@ def shap_values(
     along = ((np.arange(rounds)[:, None] + offsets) / rounds).reshape(-1, *[1] * (x.ndim - 1))
     values = np.zeros((len(x), len(chosen), *x.shape[1:]))
     with model.engine() as engine:
-        chain = (logits and without_final_squashing(engine.planned)) or engine.planned
         for row, image in enumerate(x.astype(np.float64)):
-            for start in range(0, len(source), engine.inference_batch_size):
-                batch = slice(start, start + engine.inference_batch_size)
+            for batch in even_runs(len(source), engine.inference_batch_size):
                 towards = image - background[source[batch]]
-                upstream = np.eye(output_shape[0])[chosen, None].repeat(len(towards), axis=1)
-                gradients = _input_gradients(engine, chain, image - along[batch] * towards, upstream)
-                values[row] += (gradients * towards).sum(axis=1) / len(source)
+                for part in even_runs(len(chosen), CLASSES_AT_ONCE):
+                    upstream = (chosen[part, None] == np.arange(output_shape[0]))[None].repeat(len(towards), axis=0)
+                    points = Batch(Examples(image - along[batch] * towards, upstream))
+                    gradients = to_host(engine.run(_InputGradients(logits), points)[0])
+                    values[row, part] += (gradients * towards[:, None]).sum(axis=0) / len(source)
     return values.astype(model.dtype)
 
 
@@ -68,41 +89,27 @@ def grad_cam(
     chosen = (
         model.predict(x, verbose=0).argmax(axis=-1) if classes is None else class_indices(classes, output_shape[-1])
     )
-    upstream = np.eye(output_shape[-1])[np.broadcast_to(chosen, len(x))]
+    examples = Examples(x, np.broadcast_to(chosen, len(x))[:, None, None] == np.arange(output_shape[-1]))
     heat = np.zeros(x.shape[:3], np.float32)
-    with model.engine() as engine:
-        for path in paths(model):
-            convs = {each.name: place for place, each in enumerate(path) if isinstance(each, Conv2D)}
-            if not convs:
-                raise ValueError("Grad-CAM needs a model with a Conv2D.")
-            cut = convs[one_of("layer", layer or list(convs)[-1], list(convs))] + 1
-            while cut < len(path) and isinstance(path[cut], Activation | BatchNormalization | LeakyReLU | ReLU):
-                cut += 1  # the maps are the activated ones
-            front, rest = Sequential(path[:cut], device=model.device, dtype=model.dtype), plan(Chain(path[cut:]))
-            for start in range(0, len(x), engine.inference_batch_size):
-                batch = slice(start, start + engine.inference_batch_size)
-                maps = front.predict(x[batch], verbose=0)
-                (gradients,) = _input_gradients(
-                    engine, without_final_squashing(rest) or rest, maps, upstream[None, batch]
-                )
-                evidence = np.maximum((maps * gradients.mean(axis=(1, 2), keepdims=True)).sum(axis=-1), 0)
-                heat[batch] += [_resized(each, *x.shape[1:3]) for each in evidence]
+    for path in map(Chain, paths(model)):
+        probe = Probe(model, path, {"maps": _activated(path, layer)})
+        for rows, seen in probe.run(_InputGradients(logits=True), examples):
+            evidence = np.maximum((seen["maps"] * seen["dmaps"].mean(axis=(1, 2), keepdims=True)).sum(axis=-1), 0)
+            heat[rows] += [_resized(each, *x.shape[1:3]) for each in evidence]
     return heat / np.maximum(heat.max(axis=(1, 2), keepdims=True), 1e-30)
 
 
-def _input_gradients(engine: Engine, chain: Chain, x: np.ndarray, upstream: np.ndarray) -> np.ndarray:
-    """(K, *x.shape): one forward pass, then a backward pass for each of K upstream gradients (K, N, outputs)."""
-    out = np.empty((len(upstream), *x.shape), engine.dtype)
-
-    def run(shard: Shard) -> None:
-        step = Step(shard, engine.dtype, learning=False)
-        _, caches = chain.forward(step.copy(batch_inside(step.xp.asarray(x[shard.slice]))), step)
-        for index, dy in enumerate(upstream[:, shard.slice]):
-            dx = chain.backpropagate(step.copy(step.xp.asarray(dy)), caches, step)
-            out[index, shard.slice] = shard.device.to_host(batch_first(dx))
-
-    engine.for_each_shard(run, len(x))
-    return out
+def _activated(path: Chain, name: str | None) -> Layer:
+    """The Conv2D of this name, or the last of the activations and BatchNorms that follow it."""
+    convs = {name: each for name, each in by_name(path).items() if isinstance(each, Conv2D)}
+    if not convs:
+        raise ValueError("Grad-CAM needs a model with a Conv2D.")
+    last = convs[one_of("layer", name or list(convs)[-1], list(convs))]
+    row = next((each.layers for each in path.walk() if isinstance(each, Chain) and last in each.layers), [last])
+    followers = takewhile(
+        lambda each: isinstance(each, Activation | BatchNormalization | LeakyReLU), row[row.index(last) + 1 :]
+    )
+    return [last, *followers][-1]
 
 
 def _resized(values: np.ndarray, height: int, width: int) -> np.ndarray:

@@ -1,15 +1,23 @@
 """Looking inside data and models."""
 
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scratchnet.backend import Step, batch_first, batch_inside, get_device, solo_step
+from scratchnet.backend import Array, Step, batch_first, ceil_div, get_device, to_host
 from scratchnet.backend.workers import Shard
 from scratchnet.config import whole_number
-from scratchnet.layers import Conv2D, Ensemble, Layer, RandomAffine
+from scratchnet.engine import Batch, Engine, Examples, jobs
+from scratchnet.engine.plan import flattened
+from scratchnet.engine.stand_ins import is_traceable
+from scratchnet.engine.untraced import copied
+from scratchnet.layer_names import by_name
+from scratchnet.layers import Chain, Conv2D, Ensemble, Layer, RandomAffine
+from scratchnet.layers.base import Cache, Grads
 from scratchnet.models import Sequential
 from scratchnet.training.examples import checked_inputs
-from scratchnet.training.plan import flattened
 
 AUGMENT_VALUES = 1 << 18  # at a time
 
@@ -28,24 +36,82 @@ def augment(layer: RandomAffine, images: ArrayLike, copies: int = 1) -> np.ndarr
     images = checked_inputs(images, None)
     out = np.empty((whole_number("copies", copies), *images.shape), np.float32)
     device, size = get_device("cpu"), max(1, AUGMENT_VALUES // images[0].size)
-    for copy, start in np.ndindex(copies, -(-len(images) // size)):
-        shard = Shard(device, range(len(images))[start * size : (start + 1) * size], len(images))
-        step = Step(shard, np.float32, training=True, with_backward=False, number=copy)
-        out[copy, shard.slice] = batch_first(layer.forward(step.copy(batch_inside(images[shard.slice])), step)[0])
+    for copy, start in np.ndindex(copies, ceil_div(len(images), size)):
+        rows = slice(start * size, (start + 1) * size)
+        step = Step(
+            Shard(device, range(len(images))[rows], len(images)),
+            np.float32,
+            training=True,
+            with_backward=False,
+            number=copy,
+        )
+        out[copy, rows] = batch_first(layer.forward(jobs.inside(images[rows], step), step)[0])
     return out
+
+
+def activations(model: Sequential, x: ArrayLike) -> dict[str, np.ndarray]:
+    """Every layer's output in inference, (N, ...), by its name. Nested layers are included."""
+    return _outputs(model, model, by_name(model), x)
 
 
 def feature_maps(model: Sequential, images: ArrayLike) -> dict[str, np.ndarray]:
     """The (N, H, W, filters) output of each Conv2D, by its name. Of an ensemble, the first member's."""
-    x, maps = model.checked_inputs(images)[0], {}
-    with model.engine() as engine:
-        step = solo_step(len(x), model.dtype, model.device, with_backward=False)
-        y = step.copy(batch_inside(step.xp.asarray(x)))
-        for layer in paths(model)[0]:
-            y, _ = layer.forward(y, step)
-            if isinstance(layer, Conv2D):
-                maps[layer.name] = engine.device.to_host(batch_first(y))
-    return maps
+    path = Chain(paths(model)[0])
+    return _outputs(
+        model, path, {name: each for name, each in by_name(path).items() if isinstance(each, Conv2D)}, images
+    )
+
+
+def _outputs(model: Sequential, root: Layer, layers: Mapping[str, Layer], x: ArrayLike) -> dict[str, np.ndarray]:
+    probe, parts = Probe(model, root, layers), []
+    for _, seen in probe.run(jobs.Predict(), Examples(model.checked_inputs(x)[0])):
+        parts.append(seen)
+    return {name: np.concatenate([part[name] for part in parts]) for name in layers if parts and name in parts[0]}
+
+
+class Probe:
+    """Runs a copy of `root` in which some layers note their first output under their name, and dy under "d" + name."""
+
+    def __init__(self, model: Sequential, root: Layer, layers: Mapping[str, Layer]) -> None:
+        self._seen: dict[str, Array] = {}
+        with model.engine():  # the weights are then on the device, and the copy shares them
+            self._copy = copied(root, copies=(copies := {}))  # type: ignore[var-annotated]
+        for name, layer in layers.items():
+            twin = copies[id(layer)][1]
+            twin.__class__ = self._noting(type(layer), name, is_traceable(layer))
+        self._engine = Engine(self._copy, get_device(model.device), model.dtype)
+        self._engine.eager = model.run_eagerly or not all(map(is_traceable, root.walk()))
+
+    def run(self, job: jobs.Predict, examples: Examples) -> Iterator[tuple[slice, dict[str, np.ndarray]]]:
+        """The rows of each batch, and what was noted."""
+        seen, run = self._seen, job.run
+
+        class Noting(jobs.Predict):
+            with_backward, chain = job.with_backward, staticmethod(job.chain)
+
+            def run(self, chain: Chain, examples: Examples, step: Step) -> list[Array]:
+                seen.clear()
+                run(chain, examples, step)
+                return [batch_first(each) for each in seen.values()]
+
+        with self._engine.running() as engine:
+            for start in range(0, len(examples.x), size := engine.inference_batch_size):
+                results = engine.run(Noting(), Batch(Batch(examples).take(rows := slice(start, start + size))))
+                yield rows, dict(zip(seen, map(to_host, results), strict=True))
+
+    def _noting(self, kind: Any, name: str, traceable: bool) -> type:
+        note: Callable[[str, Array], Array] = self._seen.setdefault
+
+        def forward(layer: Layer, x: Array, step: Step) -> tuple[Array, Cache]:
+            y, cache = kind.forward(layer, x, step)
+            note(name, y)
+            return y, cache
+
+        def backward(layer: Layer, dy: Array, cache: Cache, step: Step) -> tuple[Array, Grads]:
+            note(f"d{name}", dy)
+            return kind.backward(layer, dy, cache, step)
+
+        return type(kind.__name__, (kind,), {"forward": forward, "backward": backward, "traceable": traceable})
 
 
 def paths(model: Layer) -> list[list[Layer]]:

@@ -1,10 +1,9 @@
-"""Where arrays live and the few operations whose speed depends on it."""
+"""Where arrays live, the context that a layer runs in, and how each device carries out the engine's work."""
 
-from scratchnet.backend.device import Array, Device, Shape
+from scratchnet.backend.device import Array, Device, Shape, ceil_div, module_of, to_host
 from scratchnet.backend.gpu import GpuUnavailableError
 from scratchnet.backend.layout import batch_first, batch_inside, sample_shape
-from scratchnet.backend.primitives import twinned
-from scratchnet.backend.selection import get_device, solo_step
+from scratchnet.backend.selection import get_device, solo_step, trial_step
 from scratchnet.backend.step import Step
 from scratchnet.backend.windows import Slide, Window
 
@@ -18,8 +17,11 @@ __all__ = [
     "Window",
     "batch_first",
     "batch_inside",
+    "ceil_div",
     "get_device",
+    "module_of",
     "sample_shape",
     "solo_step",
-    "twinned",
+    "to_host",
+    "trial_step",
 ]

@@ -1,57 +1,83 @@
-"""What a device must provide."""
+"""What a device must provide, and the work that the engine hands it."""
 
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 Array: TypeAlias = Any  # a NumPy or a CuPy array; the two share no base class
 Shape: TypeAlias = tuple[int, ...]
+Call: TypeAlias = Callable[[], object]
 Product: TypeAlias = tuple[Array, Array, Array]  # (a, b, out), for out = a @ b
+
+COPY, WHERE, SUM = "copy", "where", "sum"  # an instruction's function, if not a ufunc
+
+
+@dataclass(frozen=True, eq=False)
+class Temporary:
+    """A result that is used only inside its stretch, and so need never reach memory."""
+
+    dtype: np.dtype
+
+
+class Instruction(NamedTuple):
+    """out = function(*inputs), value by value. SUM adds up all axes but the last."""
+
+    function: Any
+    inputs: list[Any]  # arrays that broadcast to the stretch's shape, NumPy scalars and temporaries
+    out: Any
+
+
+class Stretch(NamedTuple):
+    """Instructions over one shape, in which no value depends on another place's. So any order of places will do."""
+
+    shape: Shape
+    instructions: list[Instruction]
+
+
+Work: TypeAlias = Stretch | list[Product] | Call
 
 
 class Device(ABC):
+    """Each instance has its own working memory, so each worker gets an instance."""
+
     name: str
     xp: Any  # the array module: numpy or cupy
-    block_bytes: int  # long computations go block by block, so that their temporaries stay in the cache
+    most_workers: int
+    cache_bytes: int  # what should stay in the cache from one product to the next
     inference_values: int  # in a worker's widest activation, when the batch size is ours to choose
-    twins: Mapping[str, Callable[..., Any]]  # its own versions of `@twinned` functions
+    window_kernels: Any = None  # its own im2col and col2im, if it has them
+
+    to_host = staticmethod(lambda array: to_host(array))
 
     @abstractmethod
-    def empty(self, shape: Shape, dtype: np.dtype) -> Array:
-        """An uninitialised array, in recycled memory."""
+    def view(self, memory: Array, offset: int, shape: Shape, strides: Shape | None, dtype: np.dtype) -> Array:
+        """An array over part of another. The offset and strides are in bytes."""
 
     @abstractmethod
-    def matmul(self, a: Array, b: Array, out: Array) -> None:
-        """out = a @ b."""
+    def calls(self, work: Sequence[Work]) -> list[Call]:
+        """Calls that do the work, as often as they are made."""
 
-    @abstractmethod
-    def to_host(self, array: Array) -> np.ndarray:
-        """A NumPy copy. On a GPU this waits for all queued work."""
+    def allocate(self, size: int) -> Array:
+        return self.xp.empty(size, dtype=np.uint8)
+
+    def can_fuse(self, function: Any, dtypes: Sequence[np.dtype]) -> bool:
+        return True
+
+    def repeating(self, run: Call, obstacle: str | None) -> Call:
+        """The fastest way to repeat `run`. An `obstacle` says what in it is more than calls to this device."""
+        return run
 
     def has_room_for(self, size: int) -> bool:
         """Whether a data set of this many bytes may stay on the device."""
         return True
 
-    def pipeline(self, products: Sequence[Product]) -> None:
-        """Stacked products that feed each other. A device may take each index of the stack through all of them."""
-        for product in products:
-            self.matmul(*product)
-
-    def passing(self, shape: Shape, dtype: np.dtype, one_at_a_time: bool, spaced: bool) -> Array:
-        """A (q, p, rows, columns) array inside a pipeline. Its q may share memory, and its p may have gaps."""
-        return self.empty(shape, dtype)
-
-    def call(self, function: Callable[[], object]) -> None:
-        """Make a call that is part of the step though it computes nothing, such as waiting for other workers."""
-        function()
-
-    def on_host(self, change: Callable[[np.ndarray], None], array: Array) -> None:
-        """Let a function of NumPy arrays change `array` in place."""
-        values = self.to_host(array)
-        change(values)
-        array[...] = self.xp.asarray(values)
+    def flush_subnormals(self, array: Array) -> None:
+        """Where arithmetic on them is slow, replace the values that are about to become subnormal by zero."""
+        return
 
     def choose_card(self, index: int) -> None:
         """Where a machine has several such devices, have this thread use the one for its `index`-th process."""
@@ -60,7 +86,30 @@ class Device(ABC):
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return type(self), ()  # a copied or pickled model gets fresh devices
 
-    def blocks(self, count: int, item_bytes: int) -> list[slice]:
-        """Cut `count` items into runs of about `block_bytes`."""
-        length = max(1, self.block_bytes // max(1, item_bytes))
-        return [slice(start, min(start + length, count)) for start in range(0, count, length)]
+
+def module_of(array: Array) -> Any:
+    """NumPy or CuPy."""
+    cupy = sys.modules.get("cupy")
+    return cupy if cupy and isinstance(array, cupy.ndarray) else np
+
+
+def to_host(array: Array) -> np.ndarray:
+    """A NumPy copy. On a GPU this waits for all queued work."""
+    return np.array(array) if module_of(array) is np else module_of(array).asnumpy(array)
+
+
+def on_host(change: Callable[[np.ndarray], None], array: Array) -> None:
+    """Let a function of NumPy arrays change `array` in place."""
+    change(values := to_host(array))
+    array[...] = module_of(array).asarray(values)
+
+
+def ceil_div(count: int, size: int) -> int:
+    """How many runs of `size` it takes to cover `count`."""
+    return (count + size - 1) // size
+
+
+def even_runs(count: int, longest: int) -> list[slice]:
+    """The fewest runs of at most `longest`, but at least one item, that cover `count` items."""
+    runs = ceil_div(count, max(1, longest))
+    return [slice(count * run // runs, count * (run + 1) // runs) for run in range(runs)]

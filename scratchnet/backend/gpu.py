@@ -1,12 +1,16 @@
 """CuPy as a device."""
 
-from functools import cached_property
+import warnings
+from collections.abc import Sequence
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
+from scratchnet.backend.cuda import generate, launch
 from scratchnet.backend.cuda.cublas import Cublas
-from scratchnet.backend.cuda.twins import TWINS
-from scratchnet.backend.device import Array, Device, Shape
+from scratchnet.backend.cuda.graph import Graph
+from scratchnet.backend.device import Array, Call, Device, Shape, Stretch, Work
 
 
 class GpuUnavailableError(RuntimeError):
@@ -15,9 +19,10 @@ class GpuUnavailableError(RuntimeError):
 
 class Gpu(Device):
     name = "gpu"
-    block_bytes = 1 << 62  # launches cost more than cache misses here: one block
+    most_workers = 1
+    cache_bytes = 1 << 62  # launches cost more than cache misses here
     inference_values = 1 << 24
-    twins = TWINS
+    window_kernels = launch
 
     def __init__(self) -> None:
         try:
@@ -34,14 +39,24 @@ class Gpu(Device):
             ) from error
         self.xp = cupy
 
-    def empty(self, shape: Shape, dtype: np.dtype) -> Array:
-        return self.xp.empty(shape, dtype=dtype)  # CuPy has a pool of its own
+    def view(self, memory: Array, offset: int, shape: Shape, strides: Shape | None, dtype: np.dtype) -> Array:
+        return self.xp.ndarray(shape, dtype, memory.data + offset, strides)
+
+    def can_fuse(self, function: Any, dtypes: Sequence[np.dtype]) -> bool:
+        return generate.has_formula(function, dtypes)
+
+    def calls(self, work: Sequence[Work]) -> list[Call]:
+        launches = iter(launch.of_stretches(self.xp, [piece for piece in work if isinstance(piece, Stretch)]))
+        calls: list[Call] = []
+        for piece in work:
+            if isinstance(piece, list):
+                calls += [partial(self.matmul, *product) for product in piece]
+            else:
+                calls += next(launches) if isinstance(piece, Stretch) else [piece]
+        return calls
 
     def matmul(self, a: Array, b: Array, out: Array) -> None:
         self.xp.matmul(a, b, out=out)
-
-    def to_host(self, array: Array) -> np.ndarray:
-        return self.xp.asnumpy(array)
 
     def choose_card(self, index: int) -> None:
         self.xp.cuda.Device(index % self.xp.cuda.runtime.getDeviceCount()).use()
@@ -63,5 +78,10 @@ class GraphGpu(Gpu):
     def matmul(self, a: Array, b: Array, out: Array) -> None:
         if a.ndim == b.ndim == 2 and out.flags.c_contiguous:
             self._cublas.matmul(a, b, out)
-        else:  # only in users' layers, which are not captured
+        else:
             super().matmul(a, b, out)
+
+    def repeating(self, run: Call, obstacle: str | None) -> Call:
+        if obstacle:
+            warnings.warn(f"{obstacle}, so this model runs uncaptured.", stacklevel=1)
+        return run if obstacle else Graph(self.xp, run).launch

@@ -1,9 +1,13 @@
 """From a device's name to the device."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike
 
+from scratchnet.backend.cores import claim_cores
 from scratchnet.backend.cpu import Cpu
 from scratchnet.backend.device import Device
 from scratchnet.backend.gpu import Gpu, GpuUnavailableError, GraphGpu
@@ -28,3 +32,10 @@ def get_device(name: str) -> Device:
 def solo_step(rows: int, dtype: DTypeLike = "float32", device: str = "cpu", **mode: Any) -> Step:
     """A step for a whole batch of `rows`, to call a layer's forward and backward by hand."""
     return Step(Shard(get_device(device), range(rows), rows), dtype, **mode)
+
+
+@contextmanager
+def trial_step() -> Iterator[Step]:
+    """A step for trying a layer on one made-up sample."""
+    with np.errstate(all="ignore"), claim_cores():  # BLAS's threads would spin on into the first real steps
+        yield solo_step(1, with_backward=False)

@@ -4,45 +4,38 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from scratchnet.backend.device import Array, Shape
-from scratchnet.backend.primitives import BOOL, Primitives, twinned
-from scratchnet.backend.random import bernoulli_limit, random_factors
+from scratchnet.backend.random import random_bits
 from scratchnet.backend.workers import Shard
 
 
-class Step(Primitives):
-    """One worker's pass over its rows of one batch: the primitives, the mode, random numbers and the results."""
+class Step:
+    """One worker's pass over its rows of one batch: the array module, the mode, random numbers and the results."""
 
     def __init__(
-        self,
-        shard: Shard,
-        dtype: DTypeLike,
-        *,
-        training: bool = False,
-        with_backward: bool = True,
-        learning: bool = True,
-        number: Array | int = 0,
+        self, shard: Shard, dtype: DTypeLike, *, training: bool = False, with_backward: bool = True, number: Array = 0
     ) -> None:
-        super().__init__(shard.device, dtype)
-        self.shard = shard
+        self.shard, self.device, self.xp = shard, shard.device, shard.xp
+        self.dtype: np.dtype[Any] = np.dtype(dtype)
+        self.batch_size = shard.batch_size  # over all workers
         self.training = training  # dropout and augmentation act, and BatchNorm uses the batch's statistics
-        self.with_backward = with_backward  # if not, forward may skip what only backward needs
-        self.learning = learning  # if not, backward is run for dx alone
+        self.with_backward = with_backward  # if not, caches need not be kept
         self.number = number  # training steps taken before this one
-        self.last_in_backward: object = None  # nothing before this layer learns
         self.gradients: dict[Any, Array] = {}  # by Weight
         self.updates: list[Callable[[], None]] = []  # changes to layers, made once when all workers are done
 
-    @property
-    def batch_size(self) -> int:
-        """Rows in the whole batch, over all workers."""
-        return self.shard.batch_size
+    def full(self, shape: Shape, value: float) -> Array:
+        return self.xp.full(shape, value, dtype=self.dtype)
 
-    def needs_dx(self, layer: object) -> bool:
-        """If not, the layer's backward may return None for it."""
-        return layer is not self.last_in_backward
+    def matmul(self, a: Array, b: Array) -> Array:
+        return a @ b
+
+    def channel_sums(self, x: Array) -> Array:
+        """(..., N, C) -> (C,)."""
+        return x.sum(axis=tuple(range(x.ndim - 1)))
 
     def values_per_channel(self, x: Array) -> int:
         """In the whole batch, of which x (..., N, C) is this step's part."""
@@ -52,21 +45,15 @@ class Step(Primitives):
         """From sums over each channel of x, the means over the whole batch."""
         return self.shard.sum(sums) / self.values_per_channel(x)
 
-    @twinned
     def uniform(self, seed: int, shape: Shape) -> Array:
         """Numbers from 0 to 1, of shape (..., N, C)."""
-        of_pixel, of_channel = self._random_factors(seed, shape)
-        return self.copy(of_pixel * of_channel).reshape(shape) * 2.0**-32
+        return random_bits(self.xp, seed, self.number, self.shard.rows.start, shape).astype(self.dtype) * 2.0**-32
 
-    @twinned
     def bernoulli(self, seed: int, shape: Shape, probability: float) -> Array:
         """Booleans of shape (..., N, C), each true with the given probability."""
-        of_pixel, of_channel = self._random_factors(seed, shape)
-        out, limit = self.empty((len(of_pixel), len(of_channel)), BOOL), bernoulli_limit(probability)
-        for block in self.device.blocks(len(out), of_channel.nbytes):
-            bits = self.xp.multiply(of_pixel[block], of_channel, out=self.empty(out[block].shape, of_channel.dtype))
-            self.xp.less_equal(bits, limit, out=out[block])
-        return out.reshape(shape)
+        limit = np.uint32(probability * (2**32 - 1))
+        return random_bits(self.xp, seed, self.number, self.shard.rows.start, shape) <= limit
 
-    def _random_factors(self, seed: int, shape: Shape) -> tuple[Array, Array]:
-        return random_factors(self.xp, seed, self.number, self.shard.rows, math.prod(shape[:-2]), shape[-1])
+    def add_gradient(self, weight: Any, gradient: Array) -> None:
+        """A weight that is used in several places gets the sum of their gradients."""
+        self.gradients[weight] = self.gradients[weight] + gradient if weight in self.gradients else gradient

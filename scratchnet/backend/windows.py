@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from scratchnet.backend.device import Shape
+from scratchnet.backend.device import Shape, ceil_div
 
 
 class Slide(NamedTuple):
@@ -20,7 +20,7 @@ class Slide(NamedTuple):
         span = (taps - 1) * dilation + 1
         if padding == "valid":
             return cls(size, taps, stride, dilation, 0, (size - span) // stride + 1)
-        out = -(-size // stride)
+        out = ceil_div(size, stride)
         return cls(size, taps, stride, dilation, max((out - 1) * stride + span - size, 0) // 2, out)
 
     @property
@@ -31,11 +31,6 @@ class Slide(NamedTuple):
     @property
     def padded(self) -> int:
         return max(self.reach, self.before + self.size)
-
-    @property
-    def interior(self) -> slice:
-        """The input's place on the padded axis."""
-        return slice(self.before, self.before + self.size)
 
     @property
     def is_separable(self) -> bool:
@@ -83,9 +78,18 @@ class Window(NamedTuple):
         return self.down.taps * self.across.taps
 
     @property
-    def is_pointwise(self) -> bool:
-        """Whether each pixel is a window."""
-        return all(slide.taps == 1 and slide.out == slide.size for slide in self)
+    def padded(self) -> tuple[int, int]:
+        return self.down.padded, self.across.padded
+
+    @property
+    def border(self) -> list[tuple[int, int]]:
+        """The padding before and after each axis of (H, W, N, C)."""
+        return [*((slide.before, slide.padded - slide.size - slide.before) for slide in self), (0, 0), (0, 0)]
+
+    @property
+    def interior(self) -> tuple[slice, ...]:
+        """The input's place in the padded image."""
+        return tuple(slice(slide.before, slide.before + slide.size) for slide in self)
 
     def taps(self) -> list[tuple[slice, slice]]:
         """For each tap, row by row, what it meets in the padded image."""

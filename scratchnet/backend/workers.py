@@ -1,29 +1,51 @@
 """Threads that each take some rows of a batch through the whole model.
 
-NumPy releases the interpreter lock while it computes, so threads do run side by side.
+NumPy releases the interpreter lock while it computes, so threads do run side by side. They wait only on SimpleQueue,
+which is written in C: a Ctrl-C inside one of `threading`'s Python classes can leave its lock held for ever.
 """
 
-import threading
+import _thread
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
+from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
 
 from scratchnet.backend.cluster import ALONE, Cluster
-from scratchnet.backend.device import Array, Device
+from scratchnet.backend.device import Array, Call, Device, Shape, on_host
+
+BUFFER_VALUES = 1024  # NumPy copies an operand whose rows are shorter than its buffer
 
 
 class Meeting:
-    """Where the workers of one batch show each other their parts."""
+    """Where the workers of one batch wait for each other, and show each other their parts."""
 
     def __init__(self, size: int) -> None:
-        self.barrier = threading.Barrier(size)
-        self.shown: list[list[Any]] = [[] for _ in range(size)]  # by worker, then in turn
+        self.size = size
+        self.shown: list[Any] = [None] * size
+        self.tables: dict[Any, Array] = {}  # for traced steps: arrays with a row for each worker
+        self.open()
+
+    def open(self) -> None:
+        """Before each step, so that nothing is left of one that failed."""
+        self._arrivals: list[SimpleQueue[bool]] = [SimpleQueue() for _ in range(self.size)]
+
+    def wait(self, rank: int) -> None:
+        others = self._arrivals[:rank] + self._arrivals[rank + 1 :]
+        for queue in others:
+            queue.put(True)
+        for _ in others:
+            if not self._arrivals[rank].get():
+                raise RuntimeError("another worker has failed")
+
+    def abort(self) -> None:
+        for queue in self._arrivals:
+            queue.put(False)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Shard:
     """One worker's rows of a batch."""
 
@@ -31,36 +53,44 @@ class Shard:
     rows: range
     batch_size: int
     rank: int = 0
-    meeting: Meeting | None = None  # with the other threads of this process
+    meeting: Meeting = field(default_factory=lambda: Meeting(1))  # with the other threads of this process
     cluster: Cluster = ALONE
 
     @property
-    def slice(self) -> slice:
-        return slice(self.rows.start, self.rows.stop)
+    def xp(self) -> Any:
+        return self.device.xp
 
-    @property
-    def threads(self) -> int:
-        return self.meeting.barrier.parties if self.meeting else 1
+    def stand_in(self, value: Any) -> Any:
+        """What this worker computes with in place of a layer, loss, optimizer or array. Unless traced, itself."""
+        return value
 
-    def gather(self, part: Any) -> list[Any]:
-        """The part of every thread of this process, in order. It waits for them all."""
-        if self.meeting is None:
-            return [part]
-        shown = self.meeting.shown
-        shown[self.rank].append(part)
-        self.device.call(self.meeting.barrier.wait)
-        return [parts[len(shown[self.rank]) - 1] for parts in shown]
+    def gather(self, parts: list[Array]) -> list[list[Array]]:
+        """The parts of every thread of this process, in order. It waits for them all."""
+        if self.meeting.size == 1:
+            return [parts]
+        self.meeting.shown[self.rank] = parts
+        self.meeting.wait(self.rank)
+        gathered = list(self.meeting.shown)
+        self.meeting.wait(self.rank)
+        return gathered
 
     def sum(self, part: Array) -> Array:
         """Over the threads, and then over the cluster's processes."""
-        first, *others = self.gather(part)
+        first, *others = (parts[0] for parts in self.gather([part]))
         total = sum(others, first)  # in a fixed order, so rounding is repeatable
         if self.cluster.size == 1:
             return total
+        total = total.copy()
         if self.rank == 0:
-            total = total if others else total + 0  # a copy
-            self.device.on_host(self.cluster.add_up, total)
-        return self.gather(total)[0]
+            self.add_across_processes(total)
+        return self.gather([total])[0][0]
+
+    def divide(self, update: Callable[[], None], shape: Shape) -> None:
+        """Have the workers make one weight's update between them. Unless traced, there is only one."""
+        update()
+
+    def add_across_processes(self, array: Array) -> None:
+        on_host(self.cluster.add_up, array)
 
 
 def share(rows: range, rank: int, count: int) -> range:
@@ -68,42 +98,55 @@ def share(rows: range, rank: int, count: int) -> range:
     return rows[len(rows) * rank // count : len(rows) * (rank + 1) // count]
 
 
-def split(devices: Sequence[Device], rows: range, batch_size: int, cluster: Cluster) -> list[Shard]:
-    """A shard of this process's rows for each device."""
-    meeting = Meeting(len(devices)) if len(devices) > 1 else None
-    return [
-        Shard(device, share(rows, rank, len(devices)), batch_size, rank, meeting, cluster)
-        for rank, device in enumerate(devices)
-    ]
+class Workers:
+    """The calling thread is the first worker. The others start at first use, and end with `stop`."""
 
+    def __init__(self) -> None:
+        self._inboxes: list[SimpleQueue[tuple[Call | None, SimpleQueue[None]]]] = []
 
-class Workers(ThreadPoolExecutor):
-    """The calling thread is the first worker. The others start at first use."""
+    def run(self, tasks: Sequence[Call], meeting: Meeting) -> None:
+        errors: list[BaseException] = []
 
-    def __init__(self, count: int) -> None:
-        super().__init__(max(1, count - 1), "scratchnet")
-
-    def run(self, task: Callable[[Shard], object], shards: Sequence[Shard]) -> None:
-        errors, meeting = [], shards[0].meeting
-
-        def work(shard: Shard) -> None:
+        def work(task: Call) -> None:
             try:
                 with np.errstate(all="ignore"):  # an overflow is reported once, as a loss that is not finite
-                    task(shard)
+                    np.setbufsize(BUFFER_VALUES)
+                    task()
             except BaseException as error:
-                fail(error)
+                errors.append(error)  # before the others learn of it, so the first error is the cause
+                meeting.abort()
 
-        def fail(error: BaseException) -> None:
-            errors.append(error)  # before the others learn of it, so the first error is the cause
-            if meeting:
-                meeting.barrier.abort()
-
+        done: SimpleQueue[None] = SimpleQueue()
         try:
-            others = [self.submit(work, shard) for shard in shards[1:]]
-            work(shards[0])
-            if others:
-                wait(others)
-        except BaseException as error:  # Ctrl-C between the lines above
-            fail(error)
+            meeting.open()
+            while len(self._inboxes) < len(tasks) - 1:
+                _thread.start_new_thread(_serve, (inbox := SimpleQueue(),))  # type: ignore[var-annotated]
+                self._inboxes.append(inbox)
+            for inbox, task in zip(self._inboxes, tasks[1:], strict=False):
+                inbox.put((partial(work, task), done))
+            work(tasks[0])
+            for _ in tasks[1:]:
+                done.get()
+        except BaseException:  # Ctrl-C, outside `work`
+            meeting.abort()
+            self.stop()
+            raise
         if errors:
             raise errors[0]
+
+    def stop(self) -> None:
+        """Wait until the threads have finished whatever they were given."""
+        done: SimpleQueue[None] = SimpleQueue()
+        while self._inboxes:
+            self._inboxes.pop().put((None, done))
+            done.get()
+
+
+def _serve(inbox: SimpleQueue[tuple[Call | None, SimpleQueue[None]]]) -> None:
+    while True:
+        task, done = inbox.get()
+        if task:
+            task()
+        done.put(None)
+        if task is None:
+            return

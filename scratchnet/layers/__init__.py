@@ -1,4 +1,7 @@
 """Every layer, each with its forward pass and its hand-derived backward pass side by side."""
+# ruff: noqa: F401
+
+from types import ModuleType
 
 from scratchnet.layers.activations import Activation, Identity, LeakyReLU, ReLU, Sigmoid, Softmax, Tanh
 from scratchnet.layers.augmentation import RandomAffine
@@ -20,38 +23,12 @@ from scratchnet.layers.residual import Residual
 AvgPool2D, MaxPool2D = AveragePooling2D, MaxPooling2D
 GlobalAvgPool2D, GlobalMaxPool2D = GlobalAveragePooling2D, GlobalMaxPooling2D
 
-__all__ = [
-    "Activation",
-    "Affine",
-    "AveragePooling2D",
-    "AvgPool2D",
-    "BatchNormalization",
-    "Chain",
-    "Conv2D",
-    "Dense",
-    "Dropout",
-    "Ensemble",
-    "Flatten",
-    "GlobalAveragePooling2D",
-    "GlobalAvgPool2D",
-    "GlobalMaxPool2D",
-    "GlobalMaxPooling2D",
-    "Identity",
-    "Input",
-    "Layer",
-    "LeakyReLU",
-    "MaxPool2D",
-    "MaxPooling2D",
-    "RandomAffine",
-    "ReLU",
-    "Rescaling",
-    "Reshape",
-    "Residual",
-    "Sigmoid",
-    "Softmax",
-    "SpatialDropout2D",
-    "Tanh",
-    "TestTimeAugmentation",
-    "UnitNormalization",
-    "ZeroPadding2D",
-]
+# Whatever else these files define is exported, saved and checked too, with no list to keep.
+BUILT_IN = {
+    name: kind
+    for module in [each for each in globals().values() if isinstance(each, ModuleType)]
+    for name, kind in vars(module).items()
+    if isinstance(kind, type) and issubclass(kind, Layer) and not (name[0] == "_" or vars(kind).get("is_base"))
+}
+globals().update(BUILT_IN)
+__all__ = sorted([*BUILT_IN, "AvgPool2D", "GlobalAvgPool2D", "GlobalMaxPool2D", "Input", "Layer", "MaxPool2D"])

@@ -26,19 +26,29 @@ class LeakyReLU(Layer):
         super().__init__(**kwargs)
 
     def forward(self, x: Array, step: Step) -> tuple[Array, Cache]:
-        y, positive = step.rectify(x, self.negative_slope, step.with_backward)
-        return y, positive
+        positive = x > 0
+        return step.xp.where(positive, x, self.negative_slope * x), positive
 
     def backward(self, dy: Array, positive: Cache, step: Step) -> tuple[Array, Grads]:
-        """dy/dx is 1 where x was positive, and the slope elsewhere."""
-        return step.masked(dy, positive, inside=1, outside=self.negative_slope), {}
+        return step.xp.where(positive, dy, self.negative_slope * dy), {}
 
 
 class ReLU(LeakyReLU):
-    """y = max(x, 0): the same with a slope of 0."""
+    """y = max(x, 0), and dy/dx is 1 where x is positive and 0 elsewhere. With a slope it is a LeakyReLU."""
 
     def __init__(self, *, negative_slope: float = 0.0, **kwargs: Any) -> None:
         super().__init__(negative_slope, **kwargs)
+
+    def forward(self, x: Array, step: Step) -> tuple[Array, Cache]:
+        if self.negative_slope:
+            return super().forward(x, step)
+        positive = x > 0
+        return step.xp.maximum(x, 0), positive
+
+    def backward(self, dy: Array, positive: Cache, step: Step) -> tuple[Array, Grads]:
+        if self.negative_slope:
+            return super().backward(dy, positive, step)
+        return dy * positive, {}
 
 
 class Sigmoid(Layer):
@@ -91,13 +101,6 @@ BY_NAME: dict[str, Callable[[], Layer]] = {
 
 def activation_layer(activation: str | Layer | None) -> Layer:
     return resolve("activation", activation or "linear", Layer, BY_NAME)
-
-
-def affine_then(activation: Layer, x: Array, scale: Array | None, shift: Array, step: Step) -> tuple[Array, Cache]:
-    """activation.forward(x · scale + shift), which for a ReLU is one pass over memory."""
-    if type(activation) is ReLU or type(activation) is LeakyReLU:
-        return step.rectify(x, activation.negative_slope, step.with_backward, scale, shift)
-    return activation.forward(step.channel_affine(x, scale, shift), step)
 
 
 class Activation(Layer):

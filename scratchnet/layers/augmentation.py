@@ -48,9 +48,9 @@ class RandomAffine(Resampling):
         turn, slant, move_y, move_x, zoom_y, zoom_x, flip_y, flip_x = 2 * step.uniform(self.seed, (shape[2], 8)).T - 1
         zoom_y, zoom_x = 1 + self.zoom * zoom_y, 1 + self.zoom * zoom_x
         if "vertical" in (self.flip or ""):
-            zoom_y *= step.xp.sign(flip_y)
+            zoom_y = zoom_y * step.xp.sign(flip_y)
         if "horizontal" in (self.flip or ""):
-            zoom_x *= step.xp.sign(flip_x)
+            zoom_x = zoom_x * step.xp.sign(flip_x)
         shift = move_y * self.shift[0], move_x * self.shift[1]
         turn, slant = turn * math.radians(self.rotation), slant * math.radians(self.shear)
         return affine_points(shape, turn, slant, shift, (zoom_y, zoom_x), step)

@@ -1,67 +1,33 @@
 """The contract that every layer keeps."""
 
-import math
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike
 
-from scratchnet import initializers, regularizers
-from scratchnet.backend import Array, Device, Shape, Step, batch_inside, get_device, sample_shape, solo_step
-from scratchnet.backend.cores import claim_cores
-from scratchnet.config import Configurable, whole_number
+from scratchnet import initializers
+from scratchnet.backend import Array, Shape, Step, batch_inside, sample_shape, trial_step
+from scratchnet.config import Configurable
 from scratchnet.initializers import Initializer
+from scratchnet.layers.weights import Weight, assign, checked_shape
 from scratchnet.regularizers import Regularizer
-
-MAX_VALUES = 1 << 28  # in one weight or one sample
 
 Cache: TypeAlias = Any  # whatever forward hands to backward
 Grads: TypeAlias = dict[str, Array]  # by the weight's name
-
-
-@dataclass(eq=False)
-class Weight:
-    """What training needs to know about one of a layer's arrays. The array itself is the attribute `name`."""
-
-    layer: "Layer"
-    name: str
-    learned: bool  # by gradient descent, unlike a moving average
-    regularizer: Regularizer | None
-    device: Device
-    in_keras: bool = True  # if not, it is saved but `weights` leaves it out
-
-    @property
-    def value(self) -> Array:
-        return getattr(self.layer, self.name)
-
-    @property
-    def trainable(self) -> bool:
-        return self.learned and self.layer.trainable
-
-    @property
-    def path(self) -> str:
-        return f"{self.layer.name}/{self.name}"
-
-    def numpy(self) -> np.ndarray:
-        return self.device.to_host(self.value)
-
-    def move(self, device: Device, dtype: DTypeLike) -> None:
-        if self.device.name != device.name or self.value.dtype != dtype:
-            setattr(self.layer, self.name, device.xp.asarray(self.numpy(), dtype=dtype))
-            self.device = device
 
 
 class Layer(Configurable):
     """A function with a hand-derived gradient.
 
     Subclasses write `forward` and `backward`, and `build` if they have weights. Both see images as (H, W, N, C)
-    and vectors as (N, C). They change neither their arguments nor the layer, so workers can share one layer.
+    and vectors as (N, C). They change neither their arguments nor the layer.
     """
 
+    is_base = True  # of this class alone: it is there to be subclassed
     takes_images: ClassVar[bool] = False
+    constants: frozenset[str] = frozenset()  # from add_constant
     saved_attributes: ClassVar[tuple[str, ...]] = ()  # numbers to save that are neither arguments nor weights
 
     def __init__(self, *, name: str | None = None, trainable: bool = True, input_shape: Shape | None = None) -> None:
@@ -85,23 +51,16 @@ class Layer(Configurable):
 
     def backpropagate(self, dy: Array, cache: Cache, step: Step) -> Array:
         """Run backward, hand the weights' gradients to the step, and return dx. Call this on an inner layer."""
-        dx, grads = self.backward(dy, cache, step)
-        self.record(grads, step)
+        dx, grads = _pair(self.backward(dy, cache, step), self, "backward must return (dx, gradients), or (dx, {})")
+        if not isinstance(grads, dict):
+            raise ValueError(f"{self.name}: backward must return its gradients as a dict by name, or {{}} for none.")
+        if unknown := grads.keys() - self.own_weights.keys() - self.constants:
+            raise ValueError(f"{self.name}: backward has a gradient for {min(unknown)!r}, which add_weight never made.")
+        for weight in (weight for weight in self.own_weights.values() if weight.trainable):
+            if getattr(grads.get(weight.name), "shape", None) != weight.shape:
+                raise ValueError(f"{self.name}: backward must return a {weight.shape} gradient for {weight.name!r}.")
+            step.add_gradient(weight, grads[weight.name])
         return dx
-
-    def learns(self, step: Step) -> bool:
-        """If not, backward may leave out the weights' gradients."""
-        return self.trainable and step.learning
-
-    def record(self, grads: Grads, step: Step) -> None:
-        """Add this layer's gradients to the step's."""
-        for name, weight in self.own_weights.items():
-            if not (weight.learned and self.learns(step)):
-                continue
-            if name not in grads or grads[name].shape != weight.value.shape:
-                raise ValueError(f"{self.name}: backward must return a {weight.value.shape} gradient for {name!r}.")
-            earlier = step.gradients.get(weight)
-            step.gradients[weight] = grads[name] if earlier is None else earlier + grads[name]
 
     def add_weight(
         self,
@@ -113,8 +72,15 @@ class Layer(Configurable):
     ) -> Array:
         """Create a weight, keep it as the attribute `name`, and return it."""
         setattr(self, name, np.array(initializers.get(initializer)(checked_shape(shape)), np.float32, order="C"))
-        self.own_weights[name] = Weight(self, name, trainable, regularizers.get(regularizer), get_device("cpu"))
+        self.own_weights[name] = Weight(self, name, tuple(shape), trainable)
+        if regularizer:
+            self.own_weights[name].regularizer = regularizer
         return getattr(self, name)
+
+    def add_constant(self, name: str, value: float) -> Array:
+        """Return `value`, to stand for a weight that an option has left out. Its gradient is ignored."""
+        self.constants |= {name}
+        return value
 
     def connect(self, input_shape: Shape) -> Shape:
         """Build for samples of this shape, unless that is done, and return the shape of an output sample."""
@@ -136,14 +102,13 @@ class Layer(Configurable):
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         """Found by running one blank sample, so no layer needs a formula for it."""
         blank = batch_inside(np.zeros((1, *input_shape), np.float32))
-        with np.errstate(all="ignore"), claim_cores():  # BLAS's threads would spin on into the first steps
-            y, _ = self.forward(blank, solo_step(1, with_backward=False))
+        with trial_step() as step:
+            y, _ = _pair(self.forward(blank, step), self, "forward must return (y, cache), or (y, None)")
         return sample_shape(y)
 
     def inner_layers(self) -> list["Layer"]:
-        """Layers kept as attributes, alone or in lists."""
-        groups = (value if isinstance(value, list | tuple) else [value] for value in vars(self).values())
-        return [item for group in groups for item in group if isinstance(item, Layer)]
+        """Layers kept as attributes, alone or in lists and dicts."""
+        return _layers_in(vars(self))
 
     def walk(self) -> Iterator["Layer"]:
         """This layer and all inside it, each once."""
@@ -189,21 +154,13 @@ class Layer(Configurable):
         """Called after `set_weights`."""
 
 
-def assign(weights: Sequence[Weight], values: Sequence[ArrayLike]) -> None:
-    if len(values) != len(weights):
-        raise ValueError(f"Expected {len(weights)} weight arrays; got {len(values)}.")
-    arrays = [np.asarray(value, weight.value.dtype) for weight, value in zip(weights, values, strict=True)]
-    for weight, array in zip(weights, arrays, strict=True):
-        if array.shape != weight.value.shape:
-            raise ValueError(f"{weight.path} has shape {weight.value.shape}; got {array.shape}.")
-    for weight, array in zip(weights, arrays, strict=True):
-        weight.value[...] = weight.device.xp.asarray(array)
+def _layers_in(value: object) -> list[Layer]:
+    if isinstance(value, list | tuple | dict):
+        return [layer for item in (value.values() if isinstance(value, dict) else value) for layer in _layers_in(item)]
+    return [value] if isinstance(value, Layer) else []
 
 
-def checked_shape(shape: Sequence[int]) -> Shape:
-    if not isinstance(shape, tuple | list) or not shape:
-        raise ValueError(f"A shape is a tuple such as (28, 28, 1), without the batch size; got {shape!r}.")
-    sizes = tuple(whole_number(f"Each size in the shape {shape}", size) for size in shape)
-    if math.prod(sizes) > MAX_VALUES:
-        raise ValueError(f"The shape {sizes} has more than the limit of {MAX_VALUES:,} values.")
-    return sizes
+def _pair(result: Any, layer: Layer, expected: str) -> tuple[Any, Any]:
+    if not isinstance(result, tuple | list) or len(result) != 2:
+        raise ValueError(f"{type(layer).__name__}.{expected}; it returned {type(result).__name__}.")
+    return result[0], result[1]

@@ -29,6 +29,4 @@ class Chain(Layer):
     def backward(self, dy: Array, caches: Cache, step: Step) -> tuple[Array, Grads]:
         for layer, cache in zip(reversed(self.layers), reversed(caches), strict=True):
             dy = layer.backpropagate(dy, cache, step)
-            if not step.needs_dx(layer):
-                break
         return dy, {}

@@ -1,48 +1,38 @@
-"""Two-dimensional convolution."""
+"""Two-dimensional convolution, as one matrix product.
 
-from typing import Any, NamedTuple
+im2col copies each window into a row, and the kernel becomes a column for each filter:
+
+    image      2×2 patches     kernel     output
+    1 2 3      1 2 4 5          a         1a + 2b + 4c + 5d
+    4 5 6  ->  2 3 5 6    @     b    =    2a + 3b + 5c + 6d
+    7 8 9      4 5 7 8          c         4a + 5b + 7c + 8d
+               5 6 8 9          d         5a + 6b + 8c + 9d
+
+That is a dense layer on the patches, and it has a dense layer's gradients.
+"""
+
+from typing import Any
 
 from scratchnet.backend import Array, Shape, Step, Window
 from scratchnet.config import one_of, pair, whole_number
 from scratchnet.layers.base import Cache, Grads
-from scratchnet.layers.conv_cost import cheapest_transforms
 from scratchnet.layers.kernel_layer import KernelLayer
-from scratchnet.layers.transform_conv import TransformConv
 
 
-class Im2colConv(NamedTuple):
-    """Convolution as one matrix product. It handles every case.
+def im2col(x: Array, window: Window, step: Step) -> Array:
+    """(H, W, N, C) -> (OH·OW·N, KH·KW·C): a row for each position of the window on each image."""
+    padded = step.xp.pad(x, window.border)
+    patches = step.xp.stack([padded[tap] for tap in window.taps()], axis=3)  # (OH, OW, N, KH·KW, C)
+    return patches.reshape(-1, window.tap_count * x.shape[-1])
 
-    im2col copies each window into a row, and the kernel becomes a column for each filter:
 
-        image      2×2 patches     kernel     output
-        1 2 3      1 2 4 5          a         1a + 2b + 4c + 5d
-        4 5 6  ->  2 3 5 6    @     b    =    2a + 3b + 5c + 6d
-        7 8 9      4 5 7 8          c         4a + 5b + 7c + 8d
-                   5 6 8 9          d         5a + 6b + 8c + 9d
-
-    That is a dense layer on the patches, and it has a dense layer's gradients.
-    """
-
-    window: Window
-
-    def forward(self, x: Array, kernel: Array, step: Step) -> tuple[Array, Cache]:
-        filters = kernel.shape[-1]
-        patches = step.im2col(x, self.window)  # (OH·OW·N, KH·KW·C)
-        z = step.matmul(patches, kernel.reshape(-1, filters))
-        return z.reshape(*self.window.out, -1, filters), patches
-
-    def backward(
-        self, dz: Array, kernel: Array, patches: Cache, step: Step, needs_dx: bool, needs_dkernel: bool
-    ) -> tuple[Array, Array]:
-        """Return dx and dkernel. A pixel lies in several patches, so col2im adds up its shares."""
-        channels, filters = kernel.shape[2:]
-        dz_rows = dz.reshape(-1, filters)  # (OH·OW·N, F)
-        dkernel = step.matmul(patches.T, dz_rows).reshape(kernel.shape) if needs_dkernel else None
-        if not needs_dx:
-            return None, dkernel
-        dpatches = step.matmul(dz_rows, kernel.reshape(-1, filters).T)  # (OH·OW·N, KH·KW·C)
-        return step.col2im(dpatches.reshape(*dz.shape[:-1], -1, channels), self.window), dkernel
+def col2im(dpatches: Array, window: Window, step: Step) -> Array:
+    """(OH, OW, N, KH·KW, C) -> (H, W, N, C). A pixel was copied into several patches, so their gradients add."""
+    samples, _, channels = dpatches.shape[2:]
+    dpadded = step.full((*window.padded, samples, channels), 0)
+    for index, tap in enumerate(window.taps()):
+        dpadded[tap] += dpatches[:, :, :, index]
+    return dpadded[window.interior]
 
 
 class Conv2D(KernelLayer):
@@ -75,21 +65,26 @@ class Conv2D(KernelLayer):
         self.add_kernel_and_bias((*self.kernel_size, input_shape[-1], self.filters))
 
     def forward(self, x: Array, step: Step) -> tuple[Array, Cache]:
-        algorithm = self.algorithm(self.window, x, step)
-        z, convolved = algorithm.forward(x, self.kernel, step)
-        y, activated = self.activate(z, step)
-        return y, (algorithm, convolved, activated)
+        z, patches = self.convolve(x, step)
+        y, of_activation = self.activation.forward(z + self.bias, step)
+        return y, (patches, of_activation)
 
     def backward(self, dy: Array, cache: Cache, step: Step) -> tuple[Array, Grads]:
-        algorithm, convolved, activated = cache
-        dz, grads = self.activate_backward(dy, activated, step)
-        dx, grads["kernel"] = algorithm.backward(
-            dz, self.kernel, convolved, step, step.needs_dx(self), self.learns(step)
-        )
-        return dx, grads
+        """One bias serves every sample and pixel of its filter, so its gradient sums over them."""
+        patches, of_activation = cache
+        dz = self.activation.backpropagate(dy, of_activation, step)
+        dx, dkernel = self.convolve_backward(dz, patches, step)
+        return dx, {"kernel": dkernel, "bias": step.channel_sums(dz)}
 
-    def algorithm(self, window: Window, x: Array, step: Step) -> Im2colConv | TransformConv:
-        """Both give the same result; which is faster depends on the shapes. The estimate is for CPUs."""
-        samples, channels = x.shape[2:]
-        tilings = step.device.name == "cpu" and cheapest_transforms(window, samples, channels, self.filters)
-        return TransformConv(window, *tilings) if tilings else Im2colConv(window)
+    def convolve(self, x: Array, step: Step) -> tuple[Array, Cache]:
+        patches = im2col(x, self.window, step)
+        z = patches @ self.kernel.reshape(-1, self.filters)  # (OH·OW·N, KH·KW·C) @ (KH·KW·C, filters)
+        return z.reshape(*self.window.out, -1, self.filters), patches
+
+    def convolve_backward(self, dz: Array, patches: Cache, step: Step) -> tuple[Array, Array]:
+        """From z = patches W: dW = patchesᵀ dz, and dpatches = dz Wᵀ."""
+        dz_rows = dz.reshape(-1, self.filters)
+        dkernel = patches.T @ dz_rows
+        dpatches = dz_rows @ self.kernel.reshape(-1, self.filters).T
+        dx = col2im(dpatches.reshape(*dz.shape[:3], self.window.tap_count, -1), self.window, step)
+        return dx, dkernel.reshape(self.kernel.shape)

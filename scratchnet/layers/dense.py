@@ -19,18 +19,13 @@ class Dense(KernelLayer):
         self.add_kernel_and_bias((input_shape[-1], self.units))
 
     def forward(self, x: Array, step: Step) -> tuple[Array, Cache]:
-        rows = x.reshape(-1, x.shape[-1])
-        z = step.matmul(rows, self.kernel)  # (N, inputs) @ (inputs, units)
-        y, activated = self.activate(z.reshape(*x.shape[:-1], self.units), step)
-        return y, (rows, activated)
+        z = x @ self.kernel + self.bias  # (N, inputs) @ (inputs, units)
+        y, of_activation = self.activation.forward(z, step)
+        return y, (x, of_activation)
 
     def backward(self, dy: Array, cache: Cache, step: Step) -> tuple[Array, Grads]:
-        """From z = x W: dW = xᵀ dz, which sums over the batch, and dx = dz Wᵀ."""
-        rows, activated = cache
-        dz, grads = self.activate_backward(dy, activated, step)
-        dz = dz.reshape(-1, self.units)
-        if self.learns(step):
-            grads["kernel"] = step.matmul(rows.T, dz)
-        if not step.needs_dx(self):
-            return None, grads
-        return step.matmul(dz, self.kernel.T).reshape(*dy.shape[:-1], -1), grads
+        """Every sample shares W and b, so their gradients sum over the batch."""
+        x, of_activation = cache
+        dz = self.activation.backpropagate(dy, of_activation, step)
+        x_rows, dz_rows = x.reshape(-1, x.shape[-1]), dz.reshape(-1, self.units)  # of an image, a row for each pixel
+        return dz @ self.kernel.T, {"kernel": x_rows.T @ dz_rows, "bias": step.channel_sums(dz)}

@@ -25,11 +25,11 @@ class Dropout(Layer):
         if not step.training or self.rate == 0:
             return x, None
         kept = step.bernoulli(self.seed, self.mask_shape(x), 1 - self.rate)
-        return step.masked(x, kept, inside=1 / (1 - self.rate)), kept
+        return x * kept / (1 - self.rate), kept
 
     def backward(self, dy: Array, kept: Cache, step: Step) -> tuple[Array, Grads]:
         """Forward multiplied by a constant mask, so backward multiplies by the same one."""
-        return dy if kept is None else step.masked(dy, kept, inside=1 / (1 - self.rate)), {}
+        return dy if kept is None else dy * kept / (1 - self.rate), {}
 
 
 class SpatialDropout2D(Dropout):

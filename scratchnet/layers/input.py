@@ -1,7 +1,7 @@
 """The declaration of a model's input."""
 
 from scratchnet.backend import Shape
-from scratchnet.layers.base import checked_shape
+from scratchnet.layers.weights import checked_shape
 
 
 class Input:

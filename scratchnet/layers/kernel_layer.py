@@ -1,16 +1,20 @@
-"""What Dense and Conv2D share: y = activation(z + bias), where z is linear in the input and in a kernel."""
+"""The options that Dense and Conv2D share."""
 
 from typing import Any
 
 from scratchnet import initializers, regularizers
-from scratchnet.backend import Array, Shape, Step
+from scratchnet.backend import Shape
 from scratchnet.initializers import Initializer
-from scratchnet.layers.activations import activation_layer, affine_then
-from scratchnet.layers.base import Cache, Grads, Layer
+from scratchnet.layers.activations import activation_layer
+from scratchnet.layers.base import Layer
 from scratchnet.regularizers import Regularizer
 
 
 class KernelLayer(Layer):
+    """A layer with a kernel, a bias and an activation."""
+
+    is_base = True
+
     def __init__(
         self,
         *,
@@ -34,13 +38,5 @@ class KernelLayer(Layer):
         self.kernel = self.add_weight("kernel", shape, self.kernel_initializer, self.kernel_regularizer)
         if self.use_bias:
             self.bias = self.add_weight("bias", shape[-1:], self.bias_initializer, self.bias_regularizer)
-
-    def activate(self, z: Array, step: Step) -> tuple[Array, Cache]:
-        if self.use_bias:
-            return affine_then(self.activation, z, None, self.bias, step)
-        return self.activation.forward(z, step)
-
-    def activate_backward(self, dy: Array, cache: Cache, step: Step) -> tuple[Array, Grads]:
-        """One bias serves every sample and pixel of its channel, so its gradient sums over them."""
-        dz = self.activation.backpropagate(dy, cache, step)
-        return dz, {"bias": step.channel_sums(dz)} if self.use_bias else {}
+        else:
+            self.bias = self.add_constant("bias", 0)

@@ -47,45 +47,40 @@ class BatchNormalization(Layer):
         if self.axis not in (-1, len(input_shape)):
             raise ValueError(f"channels are always last, so axis must be -1; got {self.axis!r}.")
         shape = input_shape[-1:]
-        self.gamma = (
-            self.add_weight("gamma", shape, self.gamma_initializer, self.gamma_regularizer) if self.scale else 1
-        )
-        self.beta = self.add_weight("beta", shape, self.beta_initializer, self.beta_regularizer) if self.center else 0
+        self.gamma, self.beta = self.add_constant("gamma", 1), self.add_constant("beta", 0)
+        if self.scale:
+            self.gamma = self.add_weight("gamma", shape, self.gamma_initializer, self.gamma_regularizer)
+        if self.center:
+            self.beta = self.add_weight("beta", shape, self.beta_initializer, self.beta_regularizer)
         self.moving_mean = self.add_weight("moving_mean", shape, "zeros", trainable=False)
         self.moving_variance = self.add_weight("moving_variance", shape, "ones", trainable=False)
         self.batches_seen = self.add_weight("batches_seen", (1,), "zeros", trainable=False)
         self.own_weights["batches_seen"].in_keras = False
 
     def forward(self, x: Array, step: Step) -> tuple[Array, Cache]:
-        centred, inverse_std = self.centre(x, step)
-        y = step.channel_affine(centred, self.gamma * inverse_std, self.beta)
-        return y, (centred, inverse_std)
-
-    def centre(self, x: Array, step: Step, offset: Array | float = 0) -> tuple[Array, Array]:
-        """Of the input x + offset: its distance from the mean, and 1 / std. Their product is x_hat."""
         if step.training and self.trainable:
             mean = step.batch_mean(step.channel_sums(x), x)
-            centred = step.channel_affine(x, None, -mean)  # first, as E[x²] − E[x]² would cancel badly
-            variance = step.batch_mean(step.channel_dots(centred, centred), x)
+            centred = x - mean  # first, as E[x²] − E[x]² would cancel badly
+            variance = step.batch_mean(step.channel_sums(centred * centred), x)
             if step.values_per_channel(x) > 1:  # a single value says nothing about the variance
-                step.updates.append(partial(self._track, mean + offset, variance, step))
+                step.updates.append(partial(self._track, mean, variance, step))
         else:
-            centred, variance = step.channel_affine(x, None, offset - self.moving_mean), self.moving_variance
-        return centred, 1 / step.xp.sqrt(variance + self.epsilon)
+            centred, variance = x - self.moving_mean, self.moving_variance
+        inverse_std = 1 / step.xp.sqrt(variance + self.epsilon)
+        x_hat = centred * inverse_std
+        return self.gamma * x_hat + self.beta, (x_hat, inverse_std)
 
     def backward(self, dy: Array, cache: Cache, step: Step) -> tuple[Array, Grads]:
         """Each x also moves the batch's mean and variance, which gives the second and third terms of
 
         dx = gamma / std · (dy − mean(dy) − x_hat · mean(dy · x_hat))
         """
-        centred, inverse_std = cache  # x_hat = centred · inverse_std
-        grads = {"beta": step.channel_sums(dy), "gamma": step.channel_dots(dy, centred) * inverse_std}
-        gain = self.gamma * inverse_std
-        if not (step.training and self.trainable):
-            return step.channel_affine(dy, gain, 0), grads
-        mean_dy, mean_dy_x_hat = step.batch_mean(step.xp.stack([grads["beta"], grads["gamma"]]), dy)
-        dx = step.channel_mix(dy, gain, centred, -gain * inverse_std * mean_dy_x_hat, -gain * mean_dy)
-        return dx, grads
+        x_hat, inverse_std = cache
+        dbeta, dgamma = step.channel_sums(dy), step.channel_sums(dy * x_hat)
+        if step.training and self.trainable:
+            mean_dy, mean_dy_x_hat = step.batch_mean(step.xp.stack([dbeta, dgamma]), dy)
+            dy = dy - mean_dy - x_hat * mean_dy_x_hat
+        return self.gamma * inverse_std * dy, {"gamma": dgamma, "beta": dbeta}
 
     def _track(self, mean: Array, variance: Array, step: Step) -> None:
         """The first batches are averaged plainly, so the arbitrary starting values leave no trace."""

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from scratchnet.backend import Array, Shape, Step, Window, twinned
+from scratchnet.backend import Array, Shape, Step, Window
 from scratchnet.config import one_of, pair
 from scratchnet.layers.base import Cache, Grads, Layer
 
@@ -11,7 +11,7 @@ from scratchnet.layers.base import Cache, Grads, Layer
 class Pooling2D(Layer):
     """(H, W, C) -> (OH, OW, C). With "valid" padding, rows and columns that fill no window are dropped."""
 
-    takes_images = True
+    is_base = takes_images = True
 
     def __init__(
         self, pool_size: int | Shape = 2, strides: int | Shape | None = None, padding: str = "valid", **kwargs: Any
@@ -30,26 +30,35 @@ class MaxPooling2D(Pooling2D):
 
     def forward(self, x: Array, step: Step) -> tuple[Array, Cache]:
         window = self.window(x.shape)
-        y, winners = max_pool(step, x, window)
-        return y, (window, winners)
+        y, wins = max_pool(x, window, step)
+        return y, (window, wins)
 
     def backward(self, dy: Array, cache: Cache, step: Step) -> tuple[Array, Grads]:
-        window, winners = cache
-        return max_pool_backward(step, dy, window, winners), {}
+        window, wins = cache
+        return max_pool_backward(dy, window, wins, step), {}
 
 
-@twinned
-def max_pool(step: Step, x: Array, window: Window) -> tuple[Array, Cache]:
-    """The maxima, and which tap of each window held its maximum."""
-    padded = step.pad(x, window, -math.inf)
-    taps = step.xp.stack([padded[tap] for tap in window.taps()])  # (KH·KW, OH, OW, N, C)
-    return taps.max(axis=0), taps.argmax(axis=0)
+def max_pool(x: Array, window: Window, step: Step) -> tuple[Array, list[Array]]:
+    """The maxima, and for each tap but the first, where it beat all before it."""
+    padded = step.xp.pad(x, window.border, constant_values=-math.inf)
+    first, *others = window.taps()
+    best, wins = padded[first], []
+    for tap in others:
+        wins.append(padded[tap] > best)
+        best = step.xp.maximum(best, padded[tap])
+    return best, wins
 
 
-@twinned
-def max_pool_backward(step: Step, dy: Array, window: Window, winners: Cache) -> Array:
-    won = winners[:, :, :, None] == step.xp.arange(window.tap_count)[:, None]  # (OH, OW, N, KH·KW, C)
-    return step.col2im(dy[:, :, :, None] * won, window)
+def max_pool_backward(dy: Array, window: Window, wins: list[Array], step: Step) -> Array:
+    """From the last tap to the first, each takes the gradient where it won and leaves the rest."""
+    dpadded = step.full((*window.padded, *dy.shape[2:]), 0)
+    first, *others = window.taps()
+    for tap, won in zip(reversed(others), reversed(wins), strict=True):
+        taken = dy * won
+        dpadded[tap] += taken
+        dy = dy - taken
+    dpadded[first] += dy
+    return dpadded[window.interior]
 
 
 class AveragePooling2D(Pooling2D):
@@ -57,29 +66,26 @@ class AveragePooling2D(Pooling2D):
 
     def forward(self, x: Array, step: Step) -> tuple[Array, Cache]:
         window = self.window(x.shape)
-        counts = window_sums(step, step.full((*x.shape[:2], 1, 1), 1), window)  # (OH, OW, 1, 1)
-        y = window_sums(step, x, window)
-        y /= counts
-        return y, (window, counts)
+        counts = window_sums(step.full((*x.shape[:2], 1, 1), 1), window, step)  # (OH, OW, 1, 1)
+        return window_sums(x, window, step) / counts, (window, counts)
 
     def backward(self, dy: Array, cache: Cache, step: Step) -> tuple[Array, Grads]:
         window, counts = cache
-        share = step.multiply(dy, 1 / counts)
-        return step.col2im(share[:, :, :, None], window), {}
+        dpadded, share = step.full((*window.padded, *dy.shape[2:]), 0), dy / counts
+        for tap in window.taps():
+            dpadded[tap] += share
+        return dpadded[window.interior], {}
 
 
-@twinned
-def window_sums(step: Step, x: Array, window: Window) -> Array:
-    padded, total = step.pad(x, window), step.full((*window.out, *x.shape[2:]), 0)
-    for tap in window.taps():
-        total += padded[tap]
-    return total
+def window_sums(x: Array, window: Window, step: Step) -> Array:
+    padded = step.xp.pad(x, window.border)
+    return sum(padded[tap] for tap in window.taps())
 
 
 class GlobalPooling2D(Layer):
     """(H, W, C) -> (C,), or (1, 1, C) with `keepdims`."""
 
-    takes_images = True
+    is_base = takes_images = True
 
     def __init__(self, *, keepdims: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -93,7 +99,7 @@ class GlobalAveragePooling2D(GlobalPooling2D):
         return x.mean(axis=(0, 1), keepdims=self.keepdims), x.shape
 
     def backward(self, dy: Array, shape: Cache, step: Step) -> tuple[Array, Grads]:
-        return step.copy(step.xp.broadcast_to(dy / (shape[0] * shape[1]), shape)), {}
+        return step.xp.broadcast_to(dy / (shape[0] * shape[1]), shape).copy(), {}
 
 
 class GlobalMaxPooling2D(GlobalPooling2D):

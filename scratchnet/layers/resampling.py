@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from scratchnet.backend import Array, Shape, Step, twinned
+from scratchnet.backend import Array, Shape, Step
 from scratchnet.config import number, one_of, two
 from scratchnet.layers.base import Cache, Grads, Layer
 
@@ -19,7 +19,7 @@ class Resampling(Layer):
     Beyond the edge, `fill_mode` "nearest" repeats the edge pixels and "constant" is zero.
     """
 
-    takes_images = True
+    is_base = takes_images = True
 
     def __init__(self, fill_mode: str = "nearest", **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -70,7 +70,6 @@ def affine_points(
     return x * sin + (centre_y + y * cos), x * cos + (centre_x - y * sin)
 
 
-@twinned
 def sample_bilinear(step: Step, x: Array, rows: Array, columns: Array, repeat_edge: bool) -> Array:
     """Read x (H, W, N, C) at the points (rows, columns), each (H, W, N), between the four pixels around each."""
     bordered, corners, down, across = _cells(step, x.shape, rows, columns, repeat_edge)
@@ -86,7 +85,7 @@ def sample_bilinear_backward(step: Step, dy: Array, rows: Array, columns: Array,
     weights = (vertical * horizontal for vertical in (1 - down, down) for horizontal in (1 - across, across))
     for (cell, offset), weight in zip(corners, weights, strict=True):
         step.xp.add.at(bordered.reshape(-1, dy.shape[-1]), cell + offset, weight * dy)
-    return step.copy(bordered[1:-2, 1:-2])
+    return bordered[1:-2, 1:-2]
 
 
 def _cells(step: Step, shape: Shape, rows: Array, columns: Array, repeat_edge: bool) -> tuple[Array, ...]:
@@ -95,17 +94,11 @@ def _cells(step: Step, shape: Shape, rows: Array, columns: Array, repeat_edge: b
     beyond = 0 if repeat_edge else 1  # how far a point may lie on the border of zeros
     rows, columns = xp.clip(rows, -beyond, height - 1 + beyond), xp.clip(columns, -beyond, width - 1 + beyond)
     top, left, row_length = xp.floor(rows), xp.floor(columns), (width + 3) * samples
-    cell = (top.astype(np.int64) * (width + 3) + left.astype(np.int64)) * samples + (
-        xp.arange(samples) + row_length + samples
-    )
+    cell = (top.astype(np.int64) + 1) * row_length + (left.astype(np.int64) + 1) * samples + xp.arange(samples)
     corners = [(cell, offset) for offset in (0, samples, row_length, row_length + samples)]
     bordered = step.full((height + 3, width + 3, samples, channels), 0)
     return bordered, corners, (rows - top)[..., None], (columns - left)[..., None]
 
 
 def _between(start: Array, end: Array, fraction: Array) -> Array:
-    """start + fraction · (end − start), in the memory of `end`."""
-    end -= start
-    end *= fraction
-    end += start
-    return end
+    return start + fraction * (end - start)

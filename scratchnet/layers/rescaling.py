@@ -17,9 +17,7 @@ class Rescaling(Layer):
         self.offset = number("offset", offset, least=-math.inf)
 
     def forward(self, x: Array, step: Step) -> tuple[Array, Cache]:
-        y = step.multiply(x, self.scale)
-        y += self.offset
-        return y, None
+        return self.scale * x + self.offset, None
 
     def backward(self, dy: Array, cache: Cache, step: Step) -> tuple[Array, Grads]:
-        return step.multiply(dy, self.scale), {}
+        return self.scale * dy, {}

@@ -29,9 +29,8 @@ class Reshape(Layer):
 
 
 def _reshape_samples(x: Array, shape: Shape, step: Step) -> Array:
-    samples = x if x.ndim == 2 else step.copy(batch_first(x))
-    reshaped = samples.reshape(len(samples), *shape)
-    return reshaped if reshaped.ndim == 2 else step.copy(batch_inside(reshaped))
+    samples = batch_first(x)
+    return step.xp.ascontiguousarray(batch_inside(samples.reshape(len(samples), *shape)))
 
 
 class Flatten(Reshape):
@@ -54,12 +53,8 @@ class ZeroPadding2D(Layer):
         self.padding = tuple(pair("padding", sides, least=0) for sides in two("padding", padding))
 
     def forward(self, x: Array, step: Step) -> tuple[Array, Cache]:
-        (top, bottom), (left, right) = self.padding
-        height, width = x.shape[:2]
-        interior = slice(top, top + height), slice(left, left + width)
-        y = step.full((top + height + bottom, left + width + right, *x.shape[2:]), 0)
-        y[interior] = x
-        return y, interior
+        return step.xp.pad(x, (*self.padding, (0, 0), (0, 0))), x.shape
 
-    def backward(self, dy: Array, interior: Cache, step: Step) -> tuple[Array, Grads]:
-        return step.copy(dy[interior]), {}
+    def backward(self, dy: Array, shape: Cache, step: Step) -> tuple[Array, Grads]:
+        (top, _), (left, _) = self.padding
+        return dy[top : top + shape[0], left : left + shape[1]], {}

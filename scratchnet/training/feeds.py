@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from scratchnet.backend import Device
-from scratchnet.training.examples import Batch, Examples
+from scratchnet.backend import Device, ceil_div
+from scratchnet.engine import Batch, Examples
 
 
 class ArrayFeed:
@@ -18,7 +18,7 @@ class ArrayFeed:
         fits = device.has_room_for(sum(array.nbytes for array in examples if array is not None))
         self._host, self._resident = examples, examples.to(device) if fits else None
         self.batch_size, self._device = batch_size, device
-        available = -(-len(examples.x) // batch_size)
+        available = ceil_div(len(examples.x), batch_size)
         self.steps = min(steps or available, available)
 
     def epoch(self, number: int = 0, shuffle: np.random.Generator | None = None) -> Iterator[Batch]:

@@ -8,9 +8,8 @@ from typing import ClassVar, Protocol
 
 import numpy as np
 
-from scratchnet.backend import Array, Device
-from scratchnet.training.engine import Engine
-from scratchnet.training.examples import Batch
+from scratchnet.backend import Array, Device, module_of
+from scratchnet.engine import Batch, Engine
 from scratchnet.training.feeds import Feed
 from scratchnet.training.progress import Progress
 from scratchnet.training.trainable import Trainable
@@ -55,7 +54,7 @@ def train_step(model: Trainable, engine: Engine, batch: Batch) -> Array:
 
 
 def check_finite(model: Trainable, loss: float, when: str) -> None:
-    if math.isfinite(loss) and all(w.device.xp.isfinite(w.value).all() for w in model.weights):
+    if math.isfinite(loss) and all(module_of(w.value).isfinite(w.value).all() for w in model.weights):
         return
     model.optimizer.clear_slots()  # or they would spoil sound weights that are put back
     raise FloatingPointError(

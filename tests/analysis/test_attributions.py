@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import blobs, normal, small_cnn
+from helpers import Residual, blobs, normal, small_cnn
 
 import scratchnet as sn
 from scratchnet import layers
@@ -47,3 +47,27 @@ def test_grad_cam_equals_the_class_activation_map(members):
     np.testing.assert_allclose(
         grad_cam(model, images, classes), expected / expected.max(axis=(1, 2), keepdims=True), atol=1e-5
     )
+
+
+def residual_model(block=layers.Residual):
+    body = layers.Chain([layers.Conv2D(2, 3, padding="same"), layers.ReLU()])
+    stack = [layers.Conv2D(2, 1), block(body), layers.GlobalAveragePooling2D(), layers.Dense(3, "softmax")]
+    return sn.Sequential([sn.Input((6, 6, 1)), *stack], dtype="float64"), normal(40, 6, 6, 1)
+
+
+@pytest.mark.parametrize("block", [layers.Residual, Residual])
+def test_activations_and_feature_maps_see_inside_blocks(block):
+    model, x = residual_model(block)
+    seen = sn.analysis.activations(model, x)
+    np.testing.assert_allclose(seen["dense"], model.predict(x, verbose=0))
+    np.testing.assert_allclose(seen["relu"], np.maximum(seen["conv2d_1"], 0))
+    np.testing.assert_allclose(seen["residual"], seen["conv2d"] + seen["relu"])
+    assert list(sn.analysis.feature_maps(model, x)) == ["conv2d", "conv2d_1"]
+
+
+def test_grad_cam_uses_the_last_convolution_inside_a_block():
+    model, x = residual_model()
+    evidence = np.maximum(sn.analysis.activations(model, x)["relu"] @ model.layers[-1].kernel[:, 1], 0)
+    expected = evidence / np.maximum(evidence.max(axis=(1, 2), keepdims=True), 1e-30)
+    assert expected.any()
+    np.testing.assert_allclose(grad_cam(model, x, classes=1), expected, atol=1e-5)

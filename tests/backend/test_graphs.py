@@ -26,7 +26,8 @@ def test_products_take_operands_in_any_layout(gpu, sizes, layouts):
         else:
             repeats = 1 + (layout == "strided")
             moved.append(step.xp.asarray(host[-1].repeat(repeats, axis=1))[:, ::repeats])
-    assert relative_error(step.device.to_host(step.matmul(*moved)), host[0] @ host[1]) < 1e-12
+    step.device.matmul(*moved, out := step.xp.empty(sizes[::2], dtype=np.float64))
+    assert relative_error(step.device.to_host(out), host[0] @ host[1]) < 1e-12
 
 
 @pytest.mark.parametrize(("capability", "expected"), [("60", 68), ("75", 68), ("90", 77)], ids=["P100", "T4", "H100"])
@@ -82,7 +83,7 @@ def test_a_step_takes_few_launches_and_no_transfer(double, device, most_launches
 def test_a_users_layer_runs_uncaptured_and_says_so(gpu):
     model = sn.Sequential([sn.Input((1,)), Scale(), layers.Dense(1)], device="gpu-graph")
     model.compile(sn.optimizers.SGD(0.05), "mse")
-    with pytest.warns(UserWarning, match="Scale is not built in, so this model runs uncaptured"):
+    with pytest.warns(UserWarning, match="Scale is not traceable, so this model runs uncaptured"):
         losses = model.fit(normal(64, 1), 2 * normal(64, 1), 4, epochs=3, verbose=0).history["loss"]
     assert losses[-1] < 1e-3
 

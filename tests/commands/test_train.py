@@ -12,7 +12,7 @@ import pytest
 from competitions import EXAMPLES, QUICKLY, bands, pixel_table, run, write_competition
 
 import scratchnet as sn
-from scratchnet.training.engine import Engine
+from scratchnet.engine import Engine
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import simulated_gpu
 from helpers import blobs, small_cnn
 
 import scratchnet as sn
-from scratchnet.training import engine
+from scratchnet.engine import engine
 
 
 def fit(device, cluster, *callbacks):

@@ -4,9 +4,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from scratchnet.backend.cuda import twins
+from scratchnet.backend.cuda import generate
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 
@@ -26,9 +27,12 @@ def test_the_gpu_check_passes_on_the_double(double, device, part):
 def test_the_gpu_check_fails_on_a_wrong_kernel(double, monkeypatch, capsys):
     from gpu_check import check
 
-    monkeypatch.setitem(twins.TWINS, "max_pool_backward", lambda *given: 1.001 * twins.max_pool_backward(*given))
+    monkeypatch.setitem(generate.OF_FLOATS, np.sin, "1.001 * sin({0})")
     assert not check("gpu", "layers")
-    assert [line.split()[1] for line in capsys.readouterr().out.splitlines() if "FAILED" in line] == ["MaxPooling2D"]
+    assert [line.split()[1] for line in capsys.readouterr().out.splitlines() if "FAILED" in line] == [
+        "RandomAffine",
+        "Affine",
+    ]
 
 
 def test_an_engine_that_crashes_does_not_hide_the_others():

@@ -3,40 +3,53 @@
 import os
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
 
 import numpy as np
-import pytest
 from cupy.cuda import nvrtc
-from simulated_gpu.arrays import ndarray
-from simulated_gpu.kernels import KERNEL
+from helpers import normal, run_layer, small_cnn
+from simulated_gpu import kernels
+from simulated_gpu.arrays import wrapped
 
-from scratchnet.backend import solo_step
-from scratchnet.backend.cuda.launch import launch, source
-from scratchnet.backend.random import bernoulli_limit, random_factors
+from scratchnet.backend import get_device
+from scratchnet.backend.cuda import generate, launch
+from scratchnet.backend.device import COPY, WHERE, Instruction, Stretch
+from scratchnet.gradient_check.samples import SAMPLE_BATCH, one_of_each
 
 TESTS = Path(__file__).parents[1]
 PLANTED_OVERRUN = """
-import numpy as np, simulated_gpu
-from scratchnet.backend.cuda.launch import source
-cupy = simulated_gpu.modules()["cupy"]
-kernel = cupy.RawModule(code=source(np.dtype("float32"))).get_function("uniform")
-kernel((1, 1), (8, 1), (np.int32(1), np.int32(7), np.uint64(0), np.uintp(0), np.int64(0), cupy.ones(6, dtype="f")))
+import sys, simulated_gpu
+sys.modules.update(simulated_gpu.modules())
+from scratchnet.backend.cuda import launch
+cupy = sys.modules["cupy"]
+launch._launch("column_sums", (1, 1), (8, 1), 1, 7, cupy.ones(7), cupy.ones(6))
 """
 
 
-@pytest.mark.parametrize("architecture", ["sm_60", "sm_75", "sm_90"])
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_every_kernel_compiles(architecture, dtype):
-    code = source(np.dtype(dtype))
-    program = nvrtc.createProgram(code, "kernels.cu", [], [])
-    try:
-        nvrtc.compileProgram(program, [f"-arch={architecture}", "-std=c++17"])
-    finally:
-        assert "kernels.cu" not in nvrtc.getProgramLog(program)  # no error or warning about our code
-    binary, names = nvrtc.getCUBIN(program), [name for name, _, _ in KERNEL.findall(code)]
-    assert len(names) == code.count("\nKERNEL ")
-    assert all(f".text.{name}\0".encode() in binary for name in names)
+def test_every_kernel_compiles(double, monkeypatch):
+    """Those of every layer, a whole training step and every formula, and the written ones."""
+    sources, compile_ = [launch.source(np.dtype(dtype)) for dtype in "fd"], kernels._compiled
+    monkeypatch.setattr(kernels, "_compiled", lambda code: sources.append(code) or compile_(code))
+    launch._generated.cache_clear()
+    for dtype in (np.float32, np.float64):
+        for layer in one_of_each():
+            run_layer(layer, normal(*SAMPLE_BATCH, dtype=dtype), device="gpu", fast=True)
+        small_cnn(device="gpu", dtype=dtype).train_on_batch(normal(40, 8, 8, 1), np.arange(40) % 3)
+        device, functions = get_device("gpu"), (generate.FORMULAS | generate.OF_FLOATS).keys() - {COPY, WHERE}
+        x, on_floats = device.xp.ones(3, dtype=dtype), [f for f in functions if any(t[0] == "f" for t in f.types)]
+        device.calls([Stretch((3,), [Instruction(function, [x] * function.nin, x) for function in on_floats])])
+    generated = launch.PROLOGUE + "".join(code.removeprefix(launch.PROLOGUE) for code in sources if "fused" in code)
+    assert generated.count("KERNEL fused") > 100
+    for code, architecture in product([*sources[:2], generated], ["sm_60", "sm_75", "sm_90"]):
+        program = nvrtc.createProgram(code, "kernels.cu", [], [])
+        try:
+            nvrtc.compileProgram(program, [f"-arch={architecture}", "-std=c++17"])
+        finally:
+            assert "kernels.cu" not in nvrtc.getProgramLog(program)  # no error or warning about our code
+        binary, names = nvrtc.getCUBIN(program), [name for name, _, _ in kernels.KERNEL.findall(code)]
+        assert len(names) == code.count("\nKERNEL ")
+        assert all(f".text.{name}\0".encode() in binary for name in names)
 
 
 def sanitized(*arguments):
@@ -58,11 +71,8 @@ def test_the_sanitizer_catches_a_planted_overrun():
     assert "heap-buffer-overflow" in sanitized("-c", PLANTED_OVERRUN).stderr
 
 
-def test_indices_reach_past_two_to_the_thirty_one(double):
-    """Only the first 64 columns of each row run."""
-    step, pixels, columns = solo_step(1, device="gpu"), 2**11 + 1, 2**20
-    out = ndarray(np.zeros((pixels, columns), bool))  # pages that are never written cost nothing
-    place = np.uint64(0), None, np.int64(0)
-    launch(step, "bernoulli", (1, 7), (64, 1), pixels, columns, *place, bernoulli_limit(0.5), out)
-    of_pixel, of_column = random_factors(np, 0, np.uint64(0), range(1), pixels, 64)
-    np.testing.assert_equal(step.device.to_host(out[:, :64]), of_pixel * of_column <= bernoulli_limit(0.5))
+def test_indices_reach_past_two_to_the_thirty_two(double):
+    rows = np.zeros((5, 2**30 + 1), bool)  # pages that are never written cost nothing
+    (call,) = get_device("gpu").calls([Stretch((5, 3), [Instruction(COPY, [np.True_], wrapped(rows[:, :3]))])])
+    call()
+    assert rows[:, :4].tolist() == [[True, True, True, False]] * 5

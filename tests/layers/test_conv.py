@@ -7,10 +7,10 @@ from strategies import convs, fitting_images, paddings, pairs
 
 import scratchnet as sn
 from scratchnet import layers
-from scratchnet.backend import Window, solo_step
-from scratchnet.layers.conv import Im2colConv
-from scratchnet.layers.conv_cost import tilings
-from scratchnet.layers.transform_conv import TransformConv
+from scratchnet.backend import Window
+from scratchnet.engine.convolution import ALGORITHMS
+from scratchnet.engine.convolution.cost import cheapest_transforms, tilings
+from scratchnet.engine.plan import Planner
 
 
 def naive_conv(x, kernel, dy, strides=(1, 1), padding="valid", dilation=(1, 1)):
@@ -31,18 +31,14 @@ def naive_conv(x, kernel, dy, strides=(1, 1), padding="valid", dilation=(1, 1)):
     return y, dx, dkernel
 
 
-def assert_matches_naive(layer, shape, tolerance, dtype=np.float32, device="cpu"):
+def assert_matches_naive(layer, shape, chosen=None, *, tolerance, dtype=np.float32, **how):
     x = normal(*shape, dtype=dtype)
     dy = normal(shape[0], *layer.connect(shape[1:]), seed=1, dtype=dtype)
     kernel, *bias = layer.get_weights()
     y, dx, dkernel = naive_conv(x, kernel, dy, layer.strides, layer.padding, layer.dilation_rate)
-    for actual, expected in zip(run_layer(layer, x, dy, device=device), (y + sum(bias), dx, dkernel), strict=False):
+    results = run_layer(layer, x, dy, planner=chosen and Planner(lambda *_: chosen, trusting=True), **how)
+    for actual, expected in zip(results, (y + sum(bias), dx, dkernel), strict=False):
         assert relative_error(actual, expected) < tolerance
-
-
-class ForcedTransform(layers.Conv2D):
-    def algorithm(self, window, x, step):
-        return TransformConv(window, *self.tilings)
 
 
 @st.composite
@@ -50,21 +46,22 @@ def transform_convs(draw):
     kernel, strides, padding = draw(pairs(1, 7)), draw(st.just((1, 1)) | pairs(1, 3)), draw(paddings)
     samples, height, width, channels = draw(fitting_images(kernel, padding))
     shape = (samples, height + draw(st.sampled_from([0, 0, 20])), width + draw(st.sampled_from([0, 0, 30])), channels)
-    layer = ForcedTransform(draw(st.integers(1, 3)), kernel, strides, padding)
+    layer = layers.Conv2D(draw(st.integers(1, 3)), kernel, strides, padding)
     window = Window.over(shape[1:], kernel, strides, padding)
-    layer.tilings = [draw(st.sampled_from(list(tilings(slide)))) for slide in window]
-    return layer, shape
+    return layer, shape, [draw(st.sampled_from(list(tilings(slide)))) for slide in window]
 
 
 @settings(max_examples=60)
-@given(convs(activations=st.none()))
-def test_im2col_matches_a_naive_loop(case):
-    assert_matches_naive(*case, tolerance=1e-5)
+@given(convs(activations=st.none()), st.booleans(), st.sampled_from([1, 1 << 19]))
+def test_im2col_matches_a_naive_loop(monkeypatch, case, fast, cache_bytes):
+    monkeypatch.setattr("scratchnet.backend.cpu.Cpu.cache_bytes", cache_bytes)
+    assert_matches_naive(*case, tolerance=1e-5, fast=fast)
 
 
 @settings(max_examples=100)
-@given(transform_convs())
-def test_every_tiling_matches_a_naive_loop(case):
+@given(transform_convs(), st.sampled_from([1, 1 << 19]))
+def test_every_tiling_matches_a_naive_loop(monkeypatch, case, cache_bytes):
+    monkeypatch.setattr("scratchnet.backend.cpu.Cpu.cache_bytes", cache_bytes)
     assert_matches_naive(*case, tolerance=1e-11, dtype=np.float64)
 
 
@@ -74,9 +71,9 @@ def test_the_transform_runs_on_the_gpu(gpu, case):
     assert_matches_naive(*case, tolerance=1e-11, dtype=np.float64, device=gpu)
 
 
-@given(transform_convs())
-def test_the_transform_passes_the_gradient_check(case):
-    report = sn.gradcheck(*case, entries=4)
+@given(transform_convs(), st.sampled_from(list(ALGORITHMS)))
+def test_the_transform_passes_the_gradient_check(case, algorithm):
+    report = sn.gradcheck(*case[:2], entries=4, algorithm=algorithm)
     assert report.ok, report
 
 
@@ -95,15 +92,12 @@ def test_the_transform_passes_the_gradient_check(case):
 )
 def test_large_layers_choose_the_transform_and_stay_precise(shape, filters, kernel, padding, stride):
     layer = layers.Conv2D(filters, kernel, stride, padding)
-    assert_matches_naive(layer, shape, tolerance=1e-5)
-    x = np.empty((*shape[1:3], shape[0], shape[3]))
-    assert isinstance(layer.algorithm(layer.window, x, solo_step(shape[0])), TransformConv)
+    assert_matches_naive(layer, shape, tolerance=1e-5, fast=True)
+    assert cheapest_transforms(layer.window, shape[0] // 2, shape[3], filters)
 
 
 def test_dilated_layers_use_im2col():
-    layer = layers.Conv2D(128, 5, padding="same", dilation_rate=2)
-    layer.connect((14, 14, 64))
-    assert isinstance(layer.algorithm(layer.window, np.empty((14, 14, 64, 64)), solo_step(64)), Im2colConv)
+    assert cheapest_transforms(Window.over((14, 14), (5, 5), (1, 1), "same", (2, 2)), 64, 64, 128) is None
 
 
 def test_pixels_that_no_window_reaches_still_get_a_gradient():

@@ -12,14 +12,14 @@ from strategies import LAYERS
 import scratchnet as sn
 from scratchnet import layers
 from scratchnet.backend import batch_inside, solo_step
-from scratchnet.layers.samples import one_of_each
+from scratchnet.gradient_check.samples import one_of_each
 
 every_layer = pytest.mark.parametrize("kind", LAYERS)
 
 
 def test_no_layer_is_left_out():
     assert {getattr(layers, name).__name__ for name in layers.__all__} - {"Layer", "Input"} == set(LAYERS)
-    assert set(LAYERS) - {type(layer).__name__ for layer in one_of_each()} == {"Activation", "Chain", "Identity"}
+    assert set(LAYERS) == {type(layer).__name__ for layer in one_of_each()}
 
 
 @every_layer
@@ -32,11 +32,12 @@ def test_gradients_match_finite_differences(kind, data, training):
 
 @every_layer
 @settings(max_examples=10)
-@given(st.data(), st.booleans())
-def test_the_gpu_agrees_with_the_cpu(gpu, kind, data, training):
+@given(st.data(), st.booleans(), st.booleans())
+def test_the_gpu_agrees_with_the_cpu(gpu, kind, data, training, fast):
     layer, shape = data.draw(LAYERS[kind])
     on_cpu = run_layer(layer, normal(*shape), training=training)
-    for actual, expected in zip(run_layer(layer, normal(*shape), training=training, device=gpu), on_cpu, strict=True):
+    on_gpu = run_layer(layer, normal(*shape), training=training, device=gpu, fast=fast)
+    for actual, expected in zip(on_gpu, on_cpu, strict=True):
         assert actual.dtype == expected.dtype == np.float32
         np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-4)
 

@@ -29,7 +29,8 @@ def test_methods_exist_with_their_keywords(name):
 
 def test_the_rest_exists():
     assert callable(cupy.add.at)
-    assert {"shape", "strides"} <= inspect.signature(cupy.lib.stride_tricks.as_strided).parameters.keys()
+    assert re.match(r".*ndarray\(shape, dtype=\w+, memptr=None, strides=None", cupy.ndarray.__doc__.strip())
+    assert hasattr(cupy.cuda.MemoryPointer, "__add__")
 
 
 def test_memory_streams_and_graphs_exist_with_their_methods():

@@ -7,9 +7,15 @@ from simulated_gpu import arrays, card, cublas, kernels
 counts = card.counts
 
 
+class _Cupy(ModuleType):
+    """Each test gets a new one, and all count as the same, so that a kernel is compiled only once."""
+
+    __eq__, __hash__ = lambda self, other: type(other) is _Cupy, lambda self: 0
+
+
 def modules():
     """To put into sys.modules."""
-    cupy = ModuleType("cupy")
+    cupy = _Cupy("cupy")
     vars(cupy).update(arrays.namespace(), RawModule=kernels.RawModule, get_default_memory_pool=card.MemoryPool)
     cupy.cuda = SimpleNamespace(**card.CUDA_NAMESPACE)
     return {"cupy": cupy, "nvmath": ModuleType("nvmath"), "nvmath.bindings": SimpleNamespace(cublas=cublas)}

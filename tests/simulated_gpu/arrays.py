@@ -6,40 +6,43 @@ host arrays, and results never come back as host scalars.
 
 import operator
 from functools import partial
-from types import SimpleNamespace
+from typing import NamedTuple
 
 import numpy as np
 
 from simulated_gpu import card
 
 UFUNCS = """add subtract multiply divide maximum minimum greater less_equal right_shift
-    exp log sqrt tanh sin cos floor sign isfinite""".split()  # noqa: SIM905
+    exp log sqrt tanh sin cos floor sign isfinite absolute arctan remainder""".split()  # noqa: SIM905
 FUNCTIONS = {
     "arange": {"dtype"},
     "ascontiguousarray": {"dtype"},
     "broadcast_to": set(),
     "clip": set(),
-    "concatenate": {"out"},
+    "concatenate": {"axis"},
+    "cumsum": {"axis"},
     "einsum": set(),
     "empty": {"dtype"},
+    "full": {"dtype"},
     "matmul": {"out"},
     "ones": {"dtype"},
+    "pad": {"constant_values"},
     "stack": {"axis"},
     "where": set(),
     "zeros": {"dtype"},
 } | {name: {"out", "dtype", "casting"} for name in UFUNCS}
 METHODS = {
     "all": set(),
-    "argmax": {"axis"},
+    "argmax": {"axis", "out"},
     "astype": {"copy"},
     "copy": set(),
     "fill": set(),
-    "max": {"axis", "keepdims"},
+    "max": {"axis", "keepdims", "out"},
     "mean": {"axis", "keepdims"},
     "reshape": set(),
-    "sum": {"axis", "keepdims"},
+    "sum": {"axis", "keepdims", "out"},
     "swapaxes": set(),
-    "take": {"axis"},
+    "take": {"axis", "out"},
     "transpose": set(),
     "view": set(),
 }
@@ -47,19 +50,36 @@ IN_PLACE = {"fill", "add.at", "setitem"}
 THROUGH_CUBLAS = {"matmul", "einsum"}
 
 
+class Pointer(NamedTuple):
+    values: np.ndarray
+    offset: int = 0
+    ptr = property(lambda self: self.values.ctypes.data + self.offset)
+
+    def __add__(self, offset):
+        return Pointer(self.values, self.offset + offset)
+
+
+def wrapped(values):
+    array = object.__new__(ndarray)
+    array._values = np.asarray(values)
+    return array
+
+
 class ndarray:
     __array_ufunc__ = None  # NumPy's functions and operators refuse it
 
-    def __init__(self, values):
-        self._values = np.asarray(values)
+    def __init__(self, shape, dtype, memptr, strides=None):
+        self._values = np.ndarray(shape, dtype, memptr.values, memptr.offset, strides)
 
     def __getattr__(self, name):
+        if name == "_values":  # of a copy that is still empty
+            raise AttributeError(name)
         if name in ("shape", "ndim", "size", "dtype", "nbytes", "itemsize", "strides", "flags"):
             return getattr(self._values, name)
         if name == "data":
-            return SimpleNamespace(ptr=self._values.ctypes.data)
+            return Pointer(self._values)
         if name == "T":
-            return ndarray(self._values.T)
+            return wrapped(self._values.T)
         if name in METHODS:
             return _on_device(name, getattr(self._values, name), METHODS[name])
         raise AttributeError(f"The CuPy double's arrays have no {name!r}.")
@@ -114,10 +134,10 @@ def _on_device(name, function, keywords=(), in_place=False):
         with np.errstate(all="ignore"):
             result = np.asarray(work())
         if args and isinstance(args[0], ndarray) and (np.may_share_memory(result, args[0]._values) or not result.size):
-            return ndarray(result)  # a view
+            return wrapped(result)  # a view
         if name != "empty":
             card.launch((lambda: None) if card.now.captured is None else lambda: np.copyto(result, work()))
-        return ndarray(card.allocated(result))
+        return wrapped(card.allocated(result))
 
     return call
 
@@ -133,9 +153,9 @@ for _name in ("lt", "le", "gt", "ge", "eq", "ne", "neg", "abs"):
 
 def asarray(values, dtype=None, order=None):
     if isinstance(values, ndarray):
-        return ndarray(np.asarray(values._values, dtype))
+        return wrapped(np.asarray(values._values, dtype))
     card.transfer("to device")
-    return ndarray(card.allocated(np.array(values, dtype, order="C")))
+    return wrapped(card.allocated(np.array(values, dtype, order="C")))
 
 
 def asnumpy(array):
@@ -145,7 +165,9 @@ def asnumpy(array):
 
 def _poisoned(shape, dtype):
     """Uninitialised memory that shows if it is ever read."""
-    return np.full(shape, np.nan if np.dtype(dtype).kind == "f" else 1, dtype)
+    return np.full(
+        shape, np.nan if np.dtype(dtype).kind == "f" else 255 if dtype == np.uint8 else 1, dtype
+    )  # bytes of 255 make NaN too
 
 
 def namespace():
@@ -154,6 +176,4 @@ def namespace():
         for name, keywords in FUNCTIONS.items()
     }
     functions["add"].at = _on_device("add.at", np.add.at)
-    as_strided = _on_device("as_strided", np.lib.stride_tricks.as_strided, {"shape", "strides"})
-    lib = SimpleNamespace(stride_tricks=SimpleNamespace(as_strided=as_strided))
-    return functions | {"lib": lib, "ndarray": ndarray, "asarray": asarray, "asnumpy": asnumpy}
+    return functions | {"ndarray": ndarray, "asarray": asarray, "asnumpy": asnumpy}

@@ -18,21 +18,43 @@ from simulated_gpu.arrays import ndarray
 AVAILABLE = sys.platform == "linux" and shutil.which("g++")
 KERNEL = re.compile(r"^KERNEL (\w+)\((.*?)\) \{(.*?)^\}", re.MULTILINE | re.DOTALL)
 ENTRY = """
-extern "C" int run_%s(Dim* dims, void** args, size_t* sizes) {
-    return simulate(%s, std::make_index_sequence<%d>(), dims, args, sizes, %d);
-}"""
-C_TYPES = {"bool": bool, "int": np.int32, "unsigned": np.uint32, "long long": np.int64, "Bits": np.uint64}
+extern "C" int run_{name}(Dim* dims, void** args, unsigned long* sizes) {{
+    const unsigned long wanted[] = {{{sizes}}};
+    for (int i = 0; i < {count}; i++)
+        if (sizes[i] != wanted[i]) return 1 + i;
+    simulate([](void** args) {{ {name}({values}); }}, dims, args, {threaded});
+    return 0;
+}}"""
+C_TYPES = {"bool": np.bool_, "int": np.int32, "float": np.float32, "double": np.float64}
+for _name, _bits in {"char": 8, "short": 16, "int": 32, "long long": 64}.items():
+    C_TYPES |= {f"signed {_name}": getattr(np, f"int{_bits}"), f"unsigned {_name}": getattr(np, f"uint{_bits}")}
+
+
+def _entry(name, parameters, body):
+    """It returns 0, or 1 + the place of an argument whose size is not its parameter's."""
+    types = [parameter.rsplit(maxsplit=1)[0] for parameter in parameters.split(",")]
+    values = ", ".join(f"*({kind}*)args[{place}]" for place, kind in enumerate(types))
+    sizes = ", ".join(f"sizeof({kind})" for kind in types)
+    return ENTRY.format(name=name, sizes=sizes, count=len(types), values=values, threaded=int("__syncthreads" in body))
 
 
 @cache
 def _compiled(code):
-    entries = "".join(
-        ENTRY % (name, name, parameters.count(",") + 1, "__syncthreads" in body)
-        for name, parameters, body in KERNEL.findall(code)
-    )
+    entries = "".join(_entry(*kernel) for kernel in KERNEL.findall(code))
     sanitizers = ["-fsanitize=address,undefined", "-fno-sanitize-recover"] * ("asan" in os.getenv("LD_PRELOAD", ""))
     with tempfile.TemporaryDirectory() as folder:
-        options = ["-O1", "-std=c++17", "-shared", "-fPIC", "-pthread", "-Wall", "-Werror", *sanitizers]
+        options = [
+            "-O1",
+            "-std=c++17",
+            "-shared",
+            "-fPIC",
+            "-pthread",
+            "-Wall",
+            "-Werror",
+            "-Wno-unused",
+            "-Wno-int-in-bool-context",
+            *sanitizers,
+        ]
         command = [
             "g++",
             *options,
@@ -71,9 +93,10 @@ class RawModule:
             is_struct = type(argument) is np.ndarray and argument.size == 1 and argument.dtype.names
             fits = type(argument) is self._types[c_type] if c_type in self._types else is_struct
         elif isinstance(argument, ndarray):
-            fits, argument = argument.dtype == self._types[c_type] and argument.flags.c_contiguous, argument.data.ptr
+            knows_layout = argument.flags.c_contiguous or name.startswith("fused")
+            fits, argument = argument.dtype == self._types[c_type] and knows_layout, argument.data.ptr
         else:
-            fits = type(argument) is np.uintp and argument == 0
+            fits = False
         if not fits:
             raise TypeError(f"{name}: {argument!r} does not fit {parameter.strip()}")
         return np.array(argument)

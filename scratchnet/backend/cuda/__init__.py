@@ -1,1 +1,1 @@
-"""What only a GPU needs: CUDA kernels that twin the plain primitives, direct cuBLAS calls, and graph capture."""
+"""What only a GPU needs: generated kernels, direct cuBLAS calls, and graph capture."""

@@ -10,8 +10,8 @@ class Graph:
     """Captures what `run` launches, without running it. `run` must have run before, so that all is compiled."""
 
     def __init__(self, cupy: Any, run: Callable[[], object]) -> None:
-        # A graph knows only addresses. Its temporaries come from a pool that nothing else uses, and are kept here.
-        self._memory: list[Any] = []
+        # A graph knows only addresses. So this keeps `run`'s arrays, and its temporaries, from a pool of their own.
+        self._memory: list[Any] = [run]
 
         def allocate(size: int) -> Any:
             self._memory.append(cupy.cuda.Memory(size))

@@ -1,0 +1,53 @@
+"""NumPy as a device."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from scratchnet.backend.cpu.blocks import in_blocks
+from scratchnet.backend.cpu.products import in_strips
+from scratchnet.backend.device import Array, Call, Device, Shape, Stretch, Work
+
+CACHE_LINE_BYTES = 64
+NEGLIGIBLE = 1e-30
+
+
+class Cpu(Device):
+    name = "cpu"
+    xp: Any = np
+    most_workers = 1 << 30
+    cache_bytes = 1 << 19
+    inference_values = 1 << 22
+
+    def __init__(self) -> None:
+        self._scratch: dict[tuple[int, int], Array] = {}
+
+    def allocate(self, size: int) -> Array:
+        size = 1 << (size - 1).bit_length()  # few distinct sizes; pages never touched cost nothing
+        memory = np.empty(size + CACHE_LINE_BYTES, np.uint8)
+        return memory[-memory.ctypes.data % CACHE_LINE_BYTES :][:size]
+
+    def view(self, memory: Array, offset: int, shape: Shape, strides: Shape | None, dtype: np.dtype) -> Array:
+        return np.ndarray(shape, dtype, memory, offset, strides)
+
+    def calls(self, work: Sequence[Work]) -> list[Call]:
+        return [call for piece in work for call in self._calls(piece)]
+
+    def flush_subnormals(self, array: Array) -> None:
+        array *= abs(array) > NEGLIGIBLE
+
+    def _calls(self, piece: Work) -> list[Call]:
+        taken: list[int] = []
+
+        def scratch(shape: Shape, dtype: np.dtype) -> Array:
+            """Every piece of work gets the same memory, which is therefore in the cache."""
+            taken.append(bits := max(16, (math.prod(shape) * dtype.itemsize - 1).bit_length()))
+            if (key := (bits, taken.count(bits))) not in self._scratch:
+                self._scratch[key] = self.allocate(1 << bits)
+            return np.ndarray(shape, dtype, self._scratch[key])
+
+        if isinstance(piece, Stretch):
+            return in_blocks(piece, scratch)
+        return in_strips(piece, scratch) if isinstance(piece, list) else [piece]

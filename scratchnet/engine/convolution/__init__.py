@@ -1,0 +1,85 @@
+"""Substitutes for Conv2D's `convolve` and `convolve_backward`, which get the same result by other algorithms."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from scratchnet.backend import Array, Step, Window
+from scratchnet.backend.device import even_runs
+from scratchnet.engine.convolution.cost import tilings
+from scratchnet.engine.convolution.gathered import Gathered
+from scratchnet.engine.convolution.transformed import Transformed
+from scratchnet.layers import Conv2D, MaxPooling2D
+from scratchnet.layers.base import Cache
+
+PATCH_CACHES = 16  # the patches of one band may fill the cache this many times
+
+Band = tuple[slice, slice, Gathered | Transformed]  # input rows, rows of the result, and how to convolve them
+Choice = Callable[[Window, int, int, int], Any]  # like `cheapest_transforms`
+
+
+class FastConvolution:
+    """With a `pool`, it pools too, and never computes the outputs that the pooling would drop."""
+
+    def __init__(self, conv: Conv2D, pool: MaxPooling2D | None, choose: Choice) -> None:
+        self.kernel, self.window, self.pool, self.choose = conv.kernel, conv.window, pool, choose
+        self.pooling = pool.window(conv.window.out) if pool else Window.over(conv.window.out, (1, 1), (1, 1), "valid")
+        if pool and pool.padding == "valid":
+            slides = zip(conv.window, self.pooling, strict=True)
+            self.window = Window(*(slide._replace(out=pooled.reach) for slide, pooled in slides))
+
+    def forward(self, x: Array, step: Step) -> tuple[Array, Cache]:
+        bands, caches, (samples, filters) = self._bands(x, step), [], (x.shape[2], self.kernel.shape[3])
+        y = step.xp.empty((*self.pooling.out, samples, filters), step.dtype)
+        for inputs, outputs, algorithm in bands:
+            z = step.xp.empty((*algorithm.window.out, samples, filters), step.dtype) if self.pool else y[outputs]
+            convolved, pooled = algorithm.forward(x[inputs], self.kernel, z, step), None
+            if self.pool:
+                y[outputs], pooled = self.pool.forward(z, step)
+            caches.append((inputs, outputs, algorithm, convolved, pooled))
+        return y, (x.shape, caches)
+
+    def backward(self, dy: Array, cache: Cache, step: Step) -> tuple[Array, Array]:
+        (shape, caches), dkernel = cache, 0
+        dx = step.full(shape, 0)
+        for inputs, outputs, algorithm, convolved, pooled in caches:
+            dz = self.pool.backpropagate(dy[outputs], pooled, step) if self.pool else dy[outputs]
+            dx_part, share = algorithm.backward(step.xp.ascontiguousarray(dz), self.kernel, convolved, step)
+            dx[inputs] += dx_part
+            dkernel = dkernel + share
+        return dx, dkernel
+
+    def _bands(self, x: Array, step: Step) -> list[Band]:
+        """im2col goes in bands of rows, to bound its patches' memory and to pool its output while that is cached."""
+        (down, across), (samples, channels), filters = self.window, x.shape[2:], self.kernel.shape[3]
+        if chosen := self.choose(self.window, samples, channels, filters):
+            return [(slice(None), slice(None), Transformed(self.window, *chosen))]
+        if not self.pooling.down.is_separable:
+            return [(slice(None), slice(None), Gathered(self.window))]
+        values = max(filters * bool(self.pool), self.window.tap_count * channels / PATCH_CACHES)  # at one position
+        row_bytes = math.prod((self.pooling.down.stride, across.out, samples, step.dtype.itemsize)) * values
+        bands: list[Band] = []
+        for outputs in even_runs(self.pooling.down.out, int(step.device.cache_bytes / row_bytes)):
+            inputs, slide = down.part(self.pooling.down.part(outputs)[0])
+            bands.append((inputs, outputs, Gathered(Window(slide, across))))
+        return bands
+
+
+def no_transform(*_: object) -> None:
+    """The Choice that is always im2col."""
+
+
+def _forced(fourier: bool, window: Window, *_: int) -> Any:
+    """The last of the tilings of one kind, where there is one."""
+    options = [
+        [each for each in tilings(slide) if bool(each.period) == fourier and slide.dilation == 1] for slide in window
+    ]
+    return all(options) and [each[-1] for each in options]
+
+
+ALGORITHMS: dict[str, Choice] = {
+    "im2col": no_transform,
+    "Winograd": partial(_forced, False),
+    "Fourier": partial(_forced, True),
+}

@@ -1,0 +1,53 @@
+"""The convolution of conv.py, with its patches gathered by one copy and not tap by tap."""
+
+from functools import partial
+from typing import NamedTuple
+
+from scratchnet.backend import Array, Step, Window
+from scratchnet.engine.trace import Traced
+from scratchnet.layers.conv import col2im
+
+FEW_CHANNELS = 8
+
+
+class Gathered(NamedTuple):
+    window: Window
+
+    def forward(self, x: Traced, kernel: Array, z: Array, step: Step) -> Array:
+        """Fill z, and return the patches."""
+        patches, filters = self._patches(step.xp.ascontiguousarray(x), step), kernel.shape[3]
+        x.trace.products([(patches, kernel.reshape(-1, filters), z.reshape(-1, filters))])
+        return patches
+
+    def backward(self, dz: Traced, kernel: Array, patches: Array, step: Step) -> tuple[Array, Array]:
+        (channels, filters), samples = kernel.shape[2:], dz.shape[2]
+        dkernel = (patches.T @ dz.reshape(-1, filters)).reshape(kernel.shape)
+        dpatches = (dz @ kernel.reshape(-1, filters).T).reshape(*dz.shape[:3], -1, channels)
+        if not step.device.window_kernels:
+            return col2im(dpatches, self.window, step), dkernel
+        dx = step.xp.empty((*self.window.size, samples, channels), step.dtype)
+        dz.trace.call(partial(step.device.window_kernels.col2im, self.window), [dpatches], [dx])
+        return dx, dkernel
+
+    def _patches(self, x: Traced, step: Step) -> Array:
+        (down, across), (samples, channels) = self.window, x.shape[2:]
+        rows = down.out * across.out * samples
+        if step.device.window_kernels:
+            patches = step.xp.empty((rows, self.window.tap_count * channels), step.dtype)
+            x.trace.call(partial(step.device.window_kernels.im2col, self.window), [x], [patches])
+            return patches
+        padded = x if self.window.padded == x.shape[:2] else step.xp.pad(x, self.window.border)
+        row, column, sample, channel = padded.steps
+        shape = down.out, across.out, samples, down.taps, across.taps, channels
+        steps = (
+            row * down.stride,
+            column * across.stride,
+            sample,
+            row * down.dilation,
+            column * across.dilation,
+            channel,
+        )
+        windows = Traced(x.trace, padded.memory, shape, steps, padded.offset)
+        if channels < FEW_CHANNELS and self.window.tap_count > 1:  # runs of C values are too short to copy quickly
+            return step.xp.ascontiguousarray(windows.transpose(3, 4, 5, 0, 1, 2)).reshape(-1, rows).T
+        return step.xp.ascontiguousarray(windows).reshape(rows, -1)

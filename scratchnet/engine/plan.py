@@ -1,0 +1,161 @@
+"""Substitutes: other algorithms for the same result. Each is used only if the layers' own code agrees with it."""
+
+import copy
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from scratchnet.backend import Array, Step, get_device, solo_step
+from scratchnet.backend.workers import Shard
+from scratchnet.engine.convolution import Choice, FastConvolution, no_transform
+from scratchnet.engine.fuse import compiled
+from scratchnet.engine.stand_ins import TracedShard
+from scratchnet.engine.untraced import copied
+from scratchnet.layers import (
+    Activation,
+    Chain,
+    Conv2D,
+    Identity,
+    Layer,
+    LeakyReLU,
+    MaxPooling2D,
+    ReLU,
+    UnitNormalization,
+)
+from scratchnet.utils import seeded
+
+_agreed: set[tuple[Any, ...]] = set()  # settings, with the plain results that a substitute has matched
+
+
+def flattened(layer: Layer) -> Iterator[Layer]:
+    """The layers in order, with nested chains opened up."""
+    if _is_plain_chain(layer):
+        for inner in layer.layers:  # type: ignore[attr-defined]
+            yield from flattened(inner)
+    else:
+        yield layer
+
+
+def function_of(layer: Layer) -> Layer:
+    return function_of(layer.activation) if type(layer) is Activation else layer
+
+
+class Planner:
+    """Changes the stand-in for a model. Unless `trusting`, it first tries each substitute against the plain code."""
+
+    def __init__(self, choose: Choice, trusting: bool = False) -> None:
+        self.choose, self.trusting = choose, trusting
+        self._verdicts: dict[tuple[Any, ...], bool] = {}
+
+    def plan(self, model: Layer) -> None:
+        layers = list(model.walk())
+        # A transform's rounding is tiny beside an image's largest value, but not beside a blank pixel's.
+        magnifiers = [n for n, each in enumerate(layers) if isinstance(each, UnitNormalization)]
+        exact = layers[: max((n for n in magnifiers if len(layers[n].input_shape or ()) > 1), default=0)]
+        for conv in (layer for layer in layers if _is_plain_conv(layer) and self._agree([layer])):
+            _substitute(conv, None, no_transform if conv in exact else self.choose)
+        for chain in filter(_is_plain_chain, layers):
+            chain.layers = self._pooled_first(list(flattened(chain)))  # type: ignore[attr-defined]
+
+    def _pooled_first(self, layers: list[Layer]) -> list[Layer]:
+        """A bias and a ReLU keep values in order. So they can follow max pooling, and meet a quarter of the values."""
+        done: list[Layer] = []
+        for layer in layers:
+            place = len(done)
+            while type(layer) is MaxPooling2D and place and _keeps_order(done[place - 1]):
+                place -= 1
+            conv: Any = done[place - 1] if place else None
+            fast: Any = vars(conv).get("convolve") and conv.convolve.__self__ if conv else None
+            is_ours = type(conv) is Conv2D and bool(fast) and not fast.pool
+            start = place - (is_ours and _keeps_order(conv.activation))
+            if type(layer) is MaxPooling2D and start < len(done) and self._agree([*done[start:], layer]):
+                done[start:] = _reordered([*done[start:], layer], fast and fast.choose)
+            else:
+                done.append(layer)
+        return done
+
+    def _agree(self, layers: list[Layer]) -> bool:
+        """Whether the substitute for a convolution, or for layers that end in pooling, is right on a tiny input."""
+        names = ("kernel_size", "strides", "padding", "dilation_rate", "use_bias", "pool_size", "negative_slope")
+        parts = [part for layer in layers for part in (layer.walk() if layers[1:] else [layer])]
+        settings = tuple((type(part), *(vars(part).get(name) for name in names)) for part in parts)
+        if not self.trusting and settings not in self._verdicts:
+            self._verdicts[settings] = _matches_plain(layers, settings)
+            if not self._verdicts[settings]:
+                kinds = " and ".join(type(layer).__name__ for layer in layers)
+                warnings.warn(
+                    f"The code of {kinds} has been changed, so it runs with no faster substitute.", stacklevel=1
+                )
+        return self.trusting or self._verdicts[settings]
+
+
+def _substitute(conv: Any, pool: Any, choose: Choice) -> Conv2D:
+    fast = FastConvolution(conv, pool, choose)
+    conv.convolve, conv.convolve_backward = fast.forward, fast.backward
+    return conv
+
+
+def _reordered(layers: list[Layer], choose: Any) -> list[Layer]:
+    *front, pool = layers
+    return [_substitute(copy.copy(front[0]), pool, choose), *front[1:]] if type(front[0]) is Conv2D else [pool, *front]
+
+
+def _matches_plain(layers: list[Layer], settings: tuple[Any, ...]) -> bool:
+    tiny, rng = _miniature(layers), np.random.default_rng(0)
+    *image, channels = tiny.input_shape or ()
+    x = rng.standard_normal((*image, 3, channels)) * [[0.01], [1], [100]]  # an edit may show at one scale only
+    dy = rng.standard_normal((*(tiny.output_shape or ())[:2], 3, (tiny.output_shape or ())[2]))
+
+    def results(chain: Layer, x: Array, dy: Array, step: Step) -> list[Array]:
+        y, caches = chain.forward(x, step)
+        return [y, chain.backpropagate(dy, caches, step), *(step.gradients[each] for each in tiny.trainable_weights)]
+
+    plain = results(tiny, x, dy, solo_step(3, np.float64, training=True))
+    if (key := (settings, *(each.tobytes() for each in plain))) not in _agreed:
+        shard = TracedShard(Shard(get_device("cpu"), range(3), 3))
+        shard.device.cache_bytes = 1  # so that there are several bands
+        planned = shard.stand_in(tiny).layers
+        planned = _reordered(planned, no_transform) if layers[1:] else [_substitute(planned[0], None, no_transform)]
+        traced = results(Chain(planned), shard.stand_in(x), shard.stand_in(dy), Step(shard, np.float64, training=True))
+        fast = [shard.trace.deliver(each, np.empty(each.shape)).memory.array for each in traced]
+        for call in compiled(shard.trace, []):
+            call()
+        if all(np.allclose(a, b, rtol=1e-8, atol=1e-10) for a, b in zip(fast, plain, strict=True)):
+            _agreed.add(key)
+    return key in _agreed
+
+
+def _miniature(layers: list[Layer]) -> Chain:
+    """Layers of the same settings, built afresh for small images of two channels."""
+    tiny, side = Chain(copied(layers)), 3
+    for layer in list(tiny.walk())[::-1]:
+        vars(layer).update(own_weights={}, input_shape=None, output_shape=None, _trainable=True)
+        for name in ("convolve", "convolve_backward"):
+            vars(layer).pop(name, None)
+        if isinstance(layer, MaxPooling2D):
+            side = max(layer.strides) + max(layer.pool_size) + 1
+        if isinstance(layer, Conv2D):
+            layer.filters, layer.activation = 3, layer.activation if layers[1:] else Identity()
+            side = side * max(layer.strides) + max(layer.kernel_size) * max(layer.dilation_rate)
+    with seeded(0):
+        tiny.connect((side, side + 1, 2))
+    for weight in tiny.all_weights:
+        setattr(weight.layer, weight.name, np.random.default_rng(1).standard_normal(weight.shape))
+    return tiny
+
+
+def _is_plain_chain(layer: Layer) -> bool:
+    passes = ("forward", "backward", "backpropagate")
+    return all(getattr(getattr(layer, name), "__func__", None) is getattr(Chain, name) for name in passes)
+
+
+def _is_plain_conv(layer: Layer) -> bool:
+    """A subclass may do anything around the convolution."""
+    methods = ("build", "convolve", "convolve_backward")
+    return all(getattr(type(layer), name, None) is getattr(Conv2D, name) for name in methods)
+
+
+def _keeps_order(layer: Layer) -> bool:
+    return type(function_of(layer)) in (Identity, ReLU, LeakyReLU)

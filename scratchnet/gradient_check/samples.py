@@ -1,0 +1,45 @@
+"""Every layer, loss and algorithm, for the commands that check them all."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from scratchnet import layers, losses
+from scratchnet.engine.convolution import ALGORITHMS
+from scratchnet.gradient_check import GradientReport, gradcheck
+
+SAMPLE_BATCH = (3, 6, 7, 2)  # a shape that they all take
+BANDED_BATCH = (3, 26, 40, 2)  # which the algorithms cut into several parts
+
+
+def one_of_each() -> list[layers.Layer]:
+    """A layer whose constructor needs no arguments is found without being listed."""
+    listed = [
+        *(layers.Conv2D(3, 3, strides=2, padding="same", activation="tanh"), layers.Dense(3, "tanh")),
+        *(layers.MaxPooling2D(3, 2, "same"), layers.AveragePooling2D(3, 2, "same"), layers.ReLU(negative_slope=0.1)),
+        *(layers.Dropout(0.3), layers.SpatialDropout2D(0.3), layers.RandomAffine(20, 0.2, 0.2, 10)),
+        *(layers.Reshape((7, -1)), layers.Rescaling(0.5), layers.Activation("tanh")),
+        *(layers.Affine(10, 0.1, 0.1), layers.Residual(layers.Dense(2)), layers.BatchNormalization(trainable=False)),
+        layers.TestTimeAugmentation(layers.Dense(2), [layers.Affine(zoom=0.1)]),
+        layers.Ensemble([layers.Dense(2), layers.Dense(2)]),
+    ]
+    return listed + [kind() for kind in layers.BUILT_IN.values() if needs_no_arguments(kind)]
+
+
+def needs_no_arguments(kind: type) -> bool:
+    return all(p.default is not p.empty or p.kind is p.VAR_KEYWORD for p in inspect.signature(kind).parameters.values())
+
+
+def checks() -> Iterator[tuple[str, Callable[[], GradientReport]]]:
+    for layer in one_of_each():
+        yield type(layer).__name__, partial(gradcheck, layer, SAMPLE_BATCH)
+    for loss in (
+        losses.MeanSquaredError(),
+        losses.CategoricalCrossentropy(),
+        losses.SparseCategoricalCrossentropy(False, 0.1),
+    ):
+        yield type(loss).__name__, partial(gradcheck, loss, (4, 5))
+    for algorithm in ALGORITHMS:
+        strided = layers.Conv2D(9, 3, 1 if algorithm == "Fourier" else 2, "same")
+        stack = layers.Chain([layers.Conv2D(96, 3, padding="same"), layers.MaxPooling2D(), strided])
+        yield f"Convolution by {algorithm}", partial(gradcheck, stack, BANDED_BATCH, entries=6, algorithm=algorithm)
