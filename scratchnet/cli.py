@@ -173,6 +173,7 @@ def _add_common_options(parser: argparse.ArgumentParser) -> None:
         choices=PICTURE_KINDS,
         help="crop and centre single digits, or keep photos whole (default: as the training images suggest)",
     )
+    parser.add_argument("--eager", action="store_true", help="run the layers' own code at every step, for debugging")
     parser.add_argument(
         "--device",
         choices=DEVICE_NAMES,

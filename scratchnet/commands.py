@@ -124,6 +124,7 @@ def gradcheck(options: Namespace) -> None:
 
 def _classifier(options: Namespace) -> Sequential:
     model = load_model(options.model, device=options.device)
+    model.run_eagerly = options.eager
     if model.output_shape is None or len(model.output_shape) != 1:
         raise ValueError(f"{options.model} is not a classifier: its outputs have shape {model.output_shape}.")
     if (names := len(_class_names(model))) != max(2, model.output_shape[0]):

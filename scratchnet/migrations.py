@@ -4,7 +4,7 @@ from typing import Any
 
 
 def _from_1(tree: dict[str, Any]) -> None:
-    training = tree.get("training")
+    training, tree["lacks_layers_in_dicts"] = tree.get("training"), True
     # Only a checkpoint had the optimizer's count. The model's is the same, or higher if it was compiled again.
     tree["iterations"] = training.pop("iterations") if training else tree["layer_state"][0]["steps_taken"]
     if training:

@@ -1,6 +1,6 @@
 """A model as a tree of plain values and arrays, and back."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from scratchnet import initializers, layers, losses, optimizers, regularizers, schedules
@@ -72,7 +72,19 @@ def model_state(model: Trainable) -> dict[str, Any]:
 
 
 def restore_state(model: Trainable, tree: Mapping[str, Any]) -> None:
+    saved = list(dict.fromkeys(_outside_dicts(model)) if tree.get("lacks_layers_in_dicts") else model.walk())
+    if lost := [weight.path for weight in model.all_weights if weight.layer not in saved]:
+        raise UnusableFileError(f"lacks {lost[0]}: version 0.1.0 did not save layers in dicts. Train it again.")
     assign(model.all_weights, tree["weights"])
-    for layer, state in zip(model.walk(), tree["layer_state"], strict=True):  # outer layers first
+    for layer, state in zip(saved, tree["layer_state"], strict=True):  # outer layers first
         layer.trainable = state["trainable"]
         restore_attributes(layer, state)
+
+
+def _outside_dicts(layer: layers.Layer) -> Iterator[layers.Layer]:
+    """The layers that format 1 knew of."""
+    yield layer
+    groups = [value if isinstance(value, list | tuple) else [value] for value in vars(layer).values()]
+    for inner in layer.inner_layers():
+        if any(inner is item for group in groups for item in group):
+            yield from _outside_dicts(inner)

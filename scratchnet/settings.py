@@ -27,6 +27,7 @@ class Settings:
     out: Path | None = None
     resume: bool = False
     pictures: str | None = None
+    eager: bool = False
 
     def __post_init__(self) -> None:
         for name in ("data", "out"):  # so that text will do

@@ -150,7 +150,8 @@ def test_momentum_that_a_callback_switched_on_is_resumed(tmp_path):
 
 def test_a_checkpoint_of_format_1_resumes_on_batches_with_its_schedule(tmp_path):
     def train(folder, *callbacks):
-        optimizer = sn.optimizers.Adam(sn.optimizers.schedules.CosineDecay(0.01, 12))
+        # With the usual epsilon, a bias that BatchNorm cancels would wander with each version's rounding.
+        optimizer = sn.optimizers.Adam(sn.optimizers.schedules.CosineDecay(0.01, 12), epsilon=1e-3)
         return backed_up(
             folder, batches(), optimizer=optimizer, callbacks=callbacks, epochs=3, validation_data=batches()
         )

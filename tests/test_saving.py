@@ -166,3 +166,23 @@ def test_an_attribute_of_the_wrong_type_is_neither_loaded_nor_saved(saved, wrong
     vars(model).update(wrong)
     with pytest.raises(ValueError, match=f"{name} must be"):
         model.save(path)
+
+
+class Wrapper(layers.Layer):
+    def __init__(self, weighted, **kwargs):
+        super().__init__(**kwargs)
+        self.weighted, self.inner = weighted, {"only": layers.Dense(2) if weighted else layers.Tanh()}
+
+    def build(self, input_shape):
+        self.inner["only"].connect(input_shape)
+
+    def forward(self, x, step):
+        return self.inner["only"].forward(x, step)
+
+
+def test_format_1_with_layers_in_a_dict_opens_unless_it_lacks_their_weights():
+    folder = Path(__file__).parent / "fixtures/format_1"
+    model = sn.load_model(folder / "dict_of_tanh.npz", {"Wrapper": Wrapper})
+    assert model.predict_on_batch([[1.0, 2.0]]) == pytest.approx(np.tanh(1) + np.tanh(2))
+    with pytest.raises(ValueError, match="lacks dense/kernel"):
+        sn.load_model(folder / "dict_of_dense.npz", {"Wrapper": Wrapper})

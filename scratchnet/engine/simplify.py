@@ -54,8 +54,6 @@ def _shorten_formulas(trace: Trace) -> None:
     made: dict[Any, Op] = {}  # these two by the result's key
     lines: dict[Any, _Line] = {}
     for op in ops:
-        if op.fence or any(writes[out.memory] > 1 or out.memory.array is not None for out in op.outputs):
-            made, lines = {}, {}  # their inputs may have changed
         is_new = op.kind is MAP and writes[op.outputs[0].memory] == 1 and op.outputs[0].memory.array is None
         if is_new and (found := _array_and_term(op)):
             x, term = found
@@ -68,6 +66,8 @@ def _shorten_formulas(trace: Trace) -> None:
         elif op.function is WHERE:
             _without_where(op, made)
         made |= {op.outputs[0].key: op} if is_new else {}
+        if op.fence or any(writes[out.memory] > 1 or out.memory.array is not None for out in op.outputs):
+            made, lines = {}, {}  # their inputs may have changed
         trace.ops.append(op)
 
 

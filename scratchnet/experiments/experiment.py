@@ -161,7 +161,7 @@ class Experiment:
             model = self.recipe.model(
                 images.shape[1:], len(self.class_names), brightest=brightest(images), device=self.device, rows=len(rows)
             )
-        model.pixel_style = self.style
+        model.pixel_style, model.run_eagerly = self.style, self.settings.eager
         model.fit(
             *(images[rows], self.classes[rows], self.recipe.batch_size, epochs),
             validation_data=held_out,
@@ -184,6 +184,7 @@ class Experiment:
         model = Sequential([Input(like.input_shape or ()), layer], device=self.device, name=self.recipe.name)
         model.compile(self.recipe.optimizer(OneCycle(self.recipe.learning_rate, 1)), like.loss, like.metrics)
         model.optimizer.iterations = 1  # its training is over, so `fit` asks for a new optimizer
+        model.run_eagerly = self.settings.eager
         return model
 
     def _held_out(self, models: list[Sequential]) -> pd.DataFrame:

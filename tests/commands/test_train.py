@@ -196,3 +196,10 @@ def test_training_needs_no_output(data, close):
     with subprocess.Popen(command, stdout=subprocess.PIPE, preexec_fn=close) as process:
         process.stdout.close()
     assert (process.returncode, Path("out/metrics.json").exists()) == (0, True)
+
+
+def test_eager_runs_the_layers_on_real_arrays_at_every_step(no_report, data, monkeypatch):
+    seen, forward = [], sn.layers.Conv2D.convolve_backward
+    monkeypatch.setattr(sn.layers.Conv2D, "convolve_backward", lambda *given: seen.append(given[1]) or forward(*given))
+    run("train", "--data", data, "--out", "out", "--epochs", 2, "--eager", *QUICKLY)
+    assert list(map(type, seen)) == [np.ndarray] * 5 * 2 * 7  # layers, epochs and batches
