@@ -18,7 +18,11 @@ from scratchnet import optimizers
         lambda: optimizers.RMSprop(momentum=0.5),
         lambda: optimizers.AdamW(0.01, amsgrad=True),
         lambda: optimizers.SGD(0.05, momentum=0.5),
-        lambda: type("Own", (optimizers.Adam,), {"update": optimizers.RMSprop.update, "rho": 0.5, "momentum": 0})(),
+        lambda: type(
+            "Own",
+            (optimizers.Adam,),
+            {"update": optimizers.RMSprop.update, "traceable": True, "rho": 0.5, "momentum": 0},
+        )(),
         *(optimizers.SGD, optimizers.RMSprop, optimizers.Adam),
     ],
 )
@@ -53,6 +57,7 @@ def test_train_predict_save_and_load_on_either_device(gpu, tmp_path):
         np.testing.assert_allclose(loaded.predict(x), predictions, atol=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:.* is not traceable")
 def test_a_users_layer_trains(gpu):
     model = sn.Sequential([sn.Input((1,)), Residual(Scale())], device=gpu)
     model.compile(optimizers.SGD(0.2), "mse")
@@ -75,12 +80,14 @@ def test_data_too_large_for_the_card_streams_to_the_same_result(double, monkeypa
     resident, streamed = small_cnn(device="gpu"), small_cnn(device="gpu")
     x, y = blobs(200)
     resident.fit(x, y, 7, class_weight={1: 2}, validation_data=(x[:9], y[:9]), verbose=0)
+    monkeypatch.setattr("scratchnet.backend.cuda.cublas.WORKSPACE_BYTES", 1)
     monkeypatch.setattr(card.spec, "free_bytes", x.nbytes - 1)
     streamed.fit(x, y, 7, class_weight={1: 2}, validation_data=(x[:9], y[:9]), verbose=0)
     assert_same_weights(resident, streamed)
 
 
 def test_running_out_of_memory_names_a_batch_size_that_fits(double, monkeypatch):
+    monkeypatch.setattr("scratchnet.backend.cuda.cublas.WORKSPACE_BYTES", 1)
     monkeypatch.setattr(card.spec, "free_bytes", 100_000)
     model = small_cnn(device="gpu")
     with pytest.raises(MemoryError, match="--batch-size 32"):

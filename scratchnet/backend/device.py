@@ -41,12 +41,24 @@ class Stretch(NamedTuple):
 Work: TypeAlias = Stretch | list[Product] | Call
 
 
+class Costs(NamedTuple):
+    """For choosing how to convolve, in the time of one multiply-add inside a large float32 product."""
+
+    direct: float  # a multiply-add of im2col's products
+    copy: float  # to gather one value of a patch, multiply it twice and scatter its gradient
+    move: float  # to read or write one value in a transform
+    region: float  # the calls for one region of a transform
+    column: float  # and for one column of its points
+    remakes: bool  # whether backward transforms the input and the kernel again, which spares the cache
+
+
 class Device(ABC):
     """Each instance has its own working memory, so each worker gets an instance."""
 
     name: str
     xp: Any  # the array module: numpy or cupy
     most_workers: int
+    costs: Costs
     cache_bytes: int  # what should stay in the cache from one product to the next
     inference_values: int  # in a worker's widest activation, when the batch size is ours to choose
     window_kernels: Any = None  # its own im2col and col2im, if it has them
@@ -67,8 +79,12 @@ class Device(ABC):
     def can_fuse(self, function: Any, dtypes: Sequence[np.dtype]) -> bool:
         return True
 
-    def repeating(self, run: Call, obstacle: str | None) -> Call:
-        """The fastest way to repeat `run`. An `obstacle` says what in it is more than calls to this device."""
+    def repeating(self, run: Call, obstacle: str | None, state: Sequence[Array]) -> Call:
+        """Call `run`, which changes `state`, and return the fastest way to call it again.
+
+        An `obstacle` says what in it is more than calls to this device.
+        """
+        run()
         return run
 
     def has_room_for(self, size: int) -> bool:

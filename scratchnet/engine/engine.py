@@ -22,7 +22,6 @@ from scratchnet.config import Configurable, is_built_in
 from scratchnet.engine import jobs
 from scratchnet.engine.batch import Batch, Examples
 from scratchnet.engine.clock import Clock
-from scratchnet.engine.convolution import no_transform
 from scratchnet.engine.convolution.cost import cheapest_transforms
 from scratchnet.engine.fuse import Pool, compiled
 from scratchnet.engine.plan import Planner
@@ -47,6 +46,7 @@ class _Program:
     results: list[Array]
     play: Call
     obstacle: str | None
+    state: list[Array]  # all that it changes and that outlives it
     runs: int = 0
 
 
@@ -134,8 +134,11 @@ class Engine:
         else:
             program = self._compile(job, batch.own_copy(self.device))
         if program.runs == 1:
-            program.play = self.device.repeating(program.play, program.obstacle)
-        program.play()
+            for result in program.results:  # so that the last ones cannot pass for new
+                result.fill(0)
+            program.play = self.device.repeating(program.play, program.obstacle, program.state)
+        else:
+            program.play()
         program.runs += 1
         self._programs[key] = program  # as the most recent
         if len(self._programs) > MOST_PROGRAMS:
@@ -169,6 +172,8 @@ class Engine:
             results.append(self.device.xp.empty((stops[-1], *parts[0].shape[1:]), dtype=parts[0].dtype))
             for part, stop in zip(parts, stops, strict=True):
                 part.trace.deliver(part, results[-1][stop - len(part) : stop])
+        written = {out.memory: out.memory.array for op in traced[0][0].trace.ops for out in op.outputs}
+        state = [array for array in written.values() if array is not None]
         tasks = [
             partial(_play, compiled(shard.trace, pool))
             for (shard, _), (_, pool) in zip(traced, self._places, strict=False)
@@ -176,7 +181,7 @@ class Engine:
         obstacles = [f"{type(each).__name__} is not traceable" for each in traced[0][0].untraced]
         obstacles += ["MPI passes through the host"] * (self.cluster.size > 1)
         return _Program(
-            batch, results, partial(self._workers.run, tasks, shards[0].meeting), next(iter(obstacles), None)
+            batch, results, partial(self._workers.run, tasks, shards[0].meeting), next(iter(obstacles), None), state
         )
 
     def _trace(
@@ -225,9 +230,7 @@ class Engine:
                 )
             if weight.regularizer:
                 weight.regularizer = weight.regularizer  # an object, if it was set to a name
-        self._planner = self._given_planner or Planner(
-            no_transform if self.device.window_kernels else cheapest_transforms
-        )
+        self._planner = self._given_planner or Planner(partial(cheapest_transforms, self.device.costs))
         self._sizes = [math.prod(layer.output_shape) for layer in model.walk() if layer.output_shape] or [1]
         self._chains: dict[jobs.Predict, Chain] = {}
         self._programs: dict[Hashable, _Program] = {}

@@ -12,7 +12,6 @@ from scratchnet.engine.simplify import simplify
 from scratchnet.engine.trace import MAP, PRODUCT, Memory, Op, Trace, Traced
 
 LONGEST_STRETCH = 64  # operations; a kernel's arguments must fit 4 kB
-FURTHEST_HOP = 12  # groups that an operation may be moved up past
 SMALL_VALUES = 1 << 12
 
 Pool = list[Array]  # a worker's pieces of memory, which all its programs share
@@ -62,15 +61,17 @@ def _group_for(op: Op, groups: list[_Group]) -> _Group:
     if op.kind is PRODUCT and groups and groups[-1].first.function is op.function:
         return groups[-1]
     place, shape = len(groups), _shape(op)
-    for index in range(len(groups))[::-1][: FURTHEST_HOP if op.kind is MAP else 0]:
-        group, size = groups[index], math.prod(shape)
-        clashes = group.clashes(op)
-        in_step = all(view.key == other.key and view.shape == shape for view, other in clashes)
-        if group.shape == shape and in_step and len(group.ops) < LONGEST_STRETCH:
+    memories, size = [view.memory for view in op.reads + op.outputs], math.prod(shape or ())
+    is_light = size <= SMALL_VALUES or op.function is SUM  # moving it up keeps no more memory in use
+    for index in reversed(range(len(groups) if op.kind is MAP else 0)):
+        group = groups[index]
+        clashes = [] if group.views.keys().isdisjoint(memories) else group.clashes(op)
+        in_step = (view.key == other.key and view.shape == shape for view, other in clashes)
+        if group.shape == shape and len(group.ops) < LONGEST_STRETCH and all(in_step):
             return group
-        if clashes or group.first.fence or (group.kind is not MAP and size > SMALL_VALUES):
+        if clashes or group.first.fence or not (group.kind is MAP or is_light):
             break
-        if group.kind is MAP and math.prod(group.shape) > size:
+        if group.kind is MAP and math.prod(group.shape) > size / 2 and op.function is not SUM:
             place = index
     groups.insert(place, _Group(op))
     return groups[place]

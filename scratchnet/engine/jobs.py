@@ -56,10 +56,8 @@ class Test(Predict):
         penalties = (
             stand_in(w.regularizer).penalty(stand_in(w.value)) for w in chain.trainable_weights if w.regularizer
         )
-        scores = step.xp.zeros((1, 2), dtype=np.float64)
-        scores[0, 0] = sum((len(outputs) * penalty for penalty in penalties), losses.sum())
-        if outputs.ndim == 2:
-            scores[0, 1] = (outputs.argmax(axis=1) == classes_of(targets)).sum()
+        right = outputs.argmax(axis=1) == classes_of(targets) if outputs.ndim == 2 else 0 * losses
+        scores = step.xp.stack([sum(penalties, losses), right], axis=1).astype(np.float64).sum(axis=0, keepdims=True)
         return scores, doutputs / step.batch_size, caches
 
 

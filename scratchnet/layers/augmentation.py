@@ -45,7 +45,8 @@ class RandomAffine(Resampling):
     def source_points(self, shape: Shape, step: Step) -> Points | None:
         if not step.training:
             return None
-        turn, slant, move_y, move_x, zoom_y, zoom_x, flip_y, flip_x = 2 * step.uniform(self.seed, (shape[2], 8)).T - 1
+        draws = 2 * step.uniform(self.seed, (shape[2], 8)) - 1
+        turn, slant, move_y, move_x, zoom_y, zoom_x, flip_y, flip_x = draws.T
         zoom_y, zoom_x = 1 + self.zoom * zoom_y, 1 + self.zoom * zoom_x
         if "vertical" in (self.flip or ""):
             zoom_y = zoom_y * step.xp.sign(flip_y)

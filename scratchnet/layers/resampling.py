@@ -74,28 +74,26 @@ def sample_bilinear(step: Step, x: Array, rows: Array, columns: Array, repeat_ed
     """Read x (H, W, N, C) at the points (rows, columns), each (H, W, N), between the four pixels around each."""
     bordered, corners, down, across = _cells(step, x.shape, rows, columns, repeat_edge)
     bordered[1:-2, 1:-2] = x
-    pixels = bordered.reshape(-1, x.shape[-1])
-    top_left, top_right, bottom_left, bottom_right = (pixels[offset:].take(cell, axis=0) for cell, offset in corners)
+    top_left, top_right, bottom_left, bottom_right = bordered.reshape(-1, x.shape[-1]).take(corners, axis=0)
     return _between(_between(top_left, top_right, across), _between(bottom_left, bottom_right, across), down)
 
 
 def sample_bilinear_backward(step: Step, dy: Array, rows: Array, columns: Array, repeat_edge: bool) -> Array:
     """Each input pixel collects from the outputs that it went into, with the same weights."""
     bordered, corners, down, across = _cells(step, dy.shape, rows, columns, repeat_edge)
-    weights = (vertical * horizontal for vertical in (1 - down, down) for horizontal in (1 - across, across))
-    for (cell, offset), weight in zip(corners, weights, strict=True):
-        step.xp.add.at(bordered.reshape(-1, dy.shape[-1]), cell + offset, weight * dy)
+    shares = [vertical * horizontal * dy for vertical in (1 - down, down) for horizontal in (1 - across, across)]
+    step.xp.add.at(bordered.reshape(-1, dy.shape[-1]), corners, step.xp.stack(shares))
     return bordered[1:-2, 1:-2]
 
 
 def _cells(step: Step, shape: Shape, rows: Array, columns: Array, repeat_edge: bool) -> tuple[Array, ...]:
-    """A blank bordered image, each point's four pixels in it, and how far the point lies past the first."""
+    """A blank bordered image, each point's four pixels in it, (4, H, W, N), and how far it lies past the first."""
     xp, (height, width, samples, channels) = step.xp, shape
     beyond = 0 if repeat_edge else 1  # how far a point may lie on the border of zeros
     rows, columns = xp.clip(rows, -beyond, height - 1 + beyond), xp.clip(columns, -beyond, width - 1 + beyond)
     top, left, row_length = xp.floor(rows), xp.floor(columns), (width + 3) * samples
-    cell = (top.astype(np.int64) + 1) * row_length + (left.astype(np.int64) + 1) * samples + xp.arange(samples)
-    corners = [(cell, offset) for offset in (0, samples, row_length, row_length + samples)]
+    cell = top.astype(np.int64) * row_length + left.astype(np.int64) * samples + xp.arange(samples)
+    corners = xp.stack([cell + (i * row_length + j * samples) for i in (1, 2) for j in (1, 2)])
     bordered = step.full((height + 3, width + 3, samples, channels), 0)
     return bordered, corners, (rows - top)[..., None], (columns - left)[..., None]
 

@@ -87,8 +87,8 @@ def test_the_window_kernels_match_the_plain_code(gpu, monkeypatch, taps, dilatio
         np.testing.assert_allclose(to_host(out), expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("wrong", [lambda y: y.T, lambda y: y.astype(np.int32), lambda y: 0, lambda y: np.ones((2, 3))])
+@pytest.mark.parametrize("wrong", [lambda y: y.T, lambda y: y.astype(np.int32), lambda y: np.ones(y.shape)])
 def test_the_double_checks_arguments_against_the_c_signature(double, wrong):
-    xp = get_device("gpu").xp
-    with pytest.raises(TypeError, match=r"does not fit const real\* matrix"):
-        launch._launch("column_sums", (1, 1), (3, 1), 2, 3, wrong(xp.ones((2, 3))), xp.ones(3))
+    xp, window = get_device("gpu").xp, Window.over((2, 2), (1, 1), (1, 1), "valid")
+    with pytest.raises(TypeError, match=r"does not fit const real\* x"):
+        launch.im2col(window, wrong(xp.ones((2, 2, 2, 2))), xp.ones((8, 2)))

@@ -51,6 +51,7 @@ def test_a_layer_with_built_in_layers_inside(workers, traceable, threads):
 
 
 @either_way
+@pytest.mark.filterwarnings("ignore:Residual is not traceable")
 def test_on_the_gpu(gpu, traceable):
     assert_trains_as_eagerly([opted(Residual, traceable)(opted(Scale, traceable)()), *head()], device=gpu)
 

@@ -23,7 +23,7 @@ import sys, simulated_gpu
 sys.modules.update(simulated_gpu.modules())
 from scratchnet.backend.cuda import launch
 cupy = sys.modules["cupy"]
-launch._launch("column_sums", (1, 1), (8, 1), 1, 7, cupy.ones(7), cupy.ones(6))
+launch.im2col(launch.Window.over((2, 2), (1, 1), (1, 1), "valid"), cupy.ones((2, 1, 1, 1)), cupy.ones((4, 1)))
 """
 
 

@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 from helpers import normal, relative_error, run_layer
@@ -8,6 +10,7 @@ from strategies import convs, fitting_images, paddings, pairs
 import scratchnet as sn
 from scratchnet import layers
 from scratchnet.backend import Window
+from scratchnet.backend.cpu import Cpu
 from scratchnet.engine.convolution import ALGORITHMS
 from scratchnet.engine.convolution.cost import cheapest_transforms, tilings
 from scratchnet.engine.plan import Planner
@@ -65,10 +68,13 @@ def test_every_tiling_matches_a_naive_loop(monkeypatch, case, cache_bytes):
     assert_matches_naive(*case, tolerance=1e-11, dtype=np.float64)
 
 
-@settings(max_examples=10)
-@given(transform_convs())
-def test_the_transform_runs_on_the_gpu(gpu, case):
-    assert_matches_naive(*case, tolerance=1e-11, dtype=np.float64, device=gpu)
+@settings(max_examples=20)
+@given(transform_convs(), st.booleans())
+def test_the_transform_runs_on_the_gpu(gpu, monkeypatch, case, has_nvmath):
+    with monkeypatch.context() as patch:
+        if not has_nvmath:
+            patch.setitem(sys.modules, "nvmath.bindings", None)
+        assert_matches_naive(*case, tolerance=1e-11, dtype=np.float64, device=gpu)
 
 
 @given(transform_convs(), st.sampled_from(list(ALGORITHMS)))
@@ -93,11 +99,11 @@ def test_the_transform_passes_the_gradient_check(case, algorithm):
 def test_large_layers_choose_the_transform_and_stay_precise(shape, filters, kernel, padding, stride):
     layer = layers.Conv2D(filters, kernel, stride, padding)
     assert_matches_naive(layer, shape, tolerance=1e-5, fast=True)
-    assert cheapest_transforms(layer.window, shape[0] // 2, shape[3], filters)
+    assert cheapest_transforms(Cpu.costs, layer.window, shape[0] // 2, shape[3], filters)
 
 
 def test_dilated_layers_use_im2col():
-    assert cheapest_transforms(Window.over((14, 14), (5, 5), (1, 1), "same", (2, 2)), 64, 64, 128) is None
+    assert cheapest_transforms(Cpu.costs, Window.over((14, 14), (5, 5), (1, 1), "same", (2, 2)), 64, 64, 128) is None
 
 
 def test_pixels_that_no_window_reaches_still_get_a_gradient():

@@ -102,8 +102,10 @@ class Graph:
 class Device:
     compute_capability = property(lambda self: spec.compute_capability)
 
-    def __init__(self, index=0):
-        self._index = index
+    id = property(lambda self: self._index)
+
+    def __init__(self, index=None):
+        self._index = spec.in_use if index is None else index
 
     def use(self):
         assert self._index < spec.cards

@@ -8,7 +8,7 @@ import numpy as np
 
 from scratchnet.backend.cpu.blocks import in_blocks
 from scratchnet.backend.cpu.products import in_strips
-from scratchnet.backend.device import Array, Call, Device, Shape, Stretch, Work
+from scratchnet.backend.device import Array, Call, Costs, Device, Shape, Stretch, Work
 
 CACHE_LINE_BYTES = 64
 NEGLIGIBLE = 1e-30
@@ -18,6 +18,7 @@ class Cpu(Device):
     name = "cpu"
     xp: Any = np
     most_workers = 1 << 30
+    costs = Costs(direct=1, copy=200, move=10, region=1e7, column=1e6, remakes=True)
     cache_bytes = 1 << 19
     inference_values = 1 << 22
 

@@ -1,5 +1,6 @@
-"""Matrix products straight through cuBLAS. CuPy refuses its own during graph capture."""
+"""Matrix products straight through cuBLAS. CuPy refuses its own during graph capture, and copies strided stacks."""
 
+import math
 import threading
 from typing import Any
 
@@ -9,43 +10,51 @@ from scratchnet.backend.device import Array
 
 WORKSPACE_BYTES = 32 << 20  # ours, since cuBLAS may not allocate during capture
 CUDA_TYPES = {"float32": 0, "float64": 1}  # CUDA_R_32F and CUDA_R_64F
-FIRST_WITH_TF32 = 80
 
-_of_thread = threading.local()
+_handles = threading.local()  # each belongs to one thread and one card
 
 
 class Cublas:
-    def __init__(self, cupy: Any) -> None:
-        from nvmath.bindings import cublas  # CuPy depends on it
+    def __init__(self, cupy: Any, tf32: bool) -> None:
+        from nvmath.bindings import cublas
 
-        self._cupy, self._cublas = cupy, cublas
+        self._cupy, self._cublas, self._tf32 = cupy, cublas, tf32
         self._workspace = cupy.empty(WORKSPACE_BYTES, dtype=np.uint8)
-        has_tf32, types = int(cupy.cuda.Device().compute_capability) >= FIRST_WITH_TF32, cublas.ComputeType
-        self._compute_types = {
-            "float32": types.COMPUTE_32F_FAST_TF32 if has_tf32 else types.COMPUTE_32F,
-            "float64": types.COMPUTE_64F,
-        }
 
     def matmul(self, a: Array, b: Array, out: Array) -> None:
-        """For matrices. cuBLAS reads memory by columns and so sees each transposed: it is asked for bᵀ aᵀ = outᵀ."""
-        if a.shape[1] != b.shape[0] or out.shape != (a.shape[0], b.shape[1]):
-            raise ValueError(f"Cannot multiply {a.shape} by {b.shape} into {out.shape}.")
-        cublas, kind = self._cublas, CUDA_TYPES[out.dtype.name]
-        (a, a_operation, a_stride), (b, b_operation, b_stride) = (self._operand(m, out.dtype) for m in (a, b))
-        if not hasattr(_of_thread, "handle"):
-            _of_thread.handle = cublas.create()
-        cublas.set_stream(_of_thread.handle, self._cupy.cuda.get_current_stream().ptr)
-        cublas.set_workspace(_of_thread.handle, self._workspace.data.ptr, WORKSPACE_BYTES)  # set_stream resets it
-        one, zero = np.ones(1, out.dtype), np.zeros(1, out.dtype)
-        cublas.gemm_ex(
-            *(_of_thread.handle, b_operation, a_operation, out.shape[1], out.shape[0], a.shape[1]),
-            *(one.ctypes.data, b.data.ptr, kind, b_stride, a.data.ptr, kind, a_stride),
-            *(zero.ctypes.data, out.data.ptr, kind, out.shape[1]),
-            *(self._compute_types[out.dtype.name], cublas.GemmAlgo.DEFAULT),
+        """cuBLAS reads memory by columns and so sees each matrix transposed: it is asked for bᵀ aᵀ = outᵀ.
+
+        Stacks are never multiplied in TF32: they are a transform convolution's, which amplifies rounding.
+        """
+        cublas, kind, types = self._cublas, CUDA_TYPES[out.dtype.name], self._cublas.ComputeType
+        compute = types.COMPUTE_32F_FAST_TF32 if self._tf32 and out.ndim == 2 else types.COMPUTE_32F
+        (a, a_operation, *a_steps), (b, b_operation, *b_steps) = self._operand(a), self._operand(b)
+        same, transposed, *out_steps = self._operand(out)
+        if same is not out or transposed != cublas.Operation.N:
+            raise ValueError(f"cuBLAS cannot write a result with strides {out.strides}.")
+        if (card := self._cupy.cuda.Device().id) not in vars(_handles).setdefault("by_card", {}):
+            _handles.by_card[card] = cublas.create()
+        cublas.set_stream(handle := _handles.by_card[card], self._cupy.cuda.get_current_stream().ptr)
+        cublas.set_workspace(handle, self._workspace.data.ptr, WORKSPACE_BYTES)  # set_stream resets it
+        one, zero, stack = np.ones(1, out.dtype), np.zeros(1, out.dtype), [math.prod(out.shape[:-2])] * (out.ndim > 2)
+        steps = 1 + len(stack)  # between rows and, in a stack, between matrices
+        (cublas.gemm_strided_batched_ex if stack else cublas.gemm_ex)(
+            *(handle, b_operation, a_operation, out.shape[-1], out.shape[-2], a.shape[-1]),
+            *(one.ctypes.data, b.data.ptr, kind, *b_steps[:steps], a.data.ptr, kind, *a_steps[:steps]),
+            *(zero.ctypes.data, out.data.ptr, kind, *out_steps[:steps], *stack),
+            *(compute if out.dtype == np.float32 else types.COMPUTE_64F, cublas.GemmAlgo.DEFAULT),
         )
 
-    def _operand(self, matrix: Array, dtype: np.dtype) -> tuple[Array, int, int]:
-        """The matrix, whether cuBLAS must transpose what it sees, and the length of a run in memory."""
-        if matrix.flags.f_contiguous and matrix.dtype == dtype:
-            return matrix, self._cublas.Operation.T, matrix.shape[0]
-        return self._cupy.ascontiguousarray(matrix, dtype=dtype), self._cublas.Operation.N, matrix.shape[1]
+    def _operand(self, array: Array) -> tuple[Array, int, int, int]:
+        """The array, whether cuBLAS must transpose what it sees, and the steps between its runs and its matrices."""
+        *stack, (height, down), (width, across) = zip(
+            array.shape, (s // array.itemsize for s in array.strides), strict=True
+        )
+        stack = [(size, step) for size, step in stack if size > 1]
+        if all(outer[1] == size * step for outer, (size, step) in zip(stack, stack[1:], strict=False)):  # noqa: RUF007
+            between = stack[-1][1] if stack else 0
+            if (width == 1 or across == 1) and (height == 1 or down >= width):
+                return array, self._cublas.Operation.N, max(down, width), between
+            if (height == 1 or down == 1) and across >= height:
+                return array, self._cublas.Operation.T, across, between
+        return self._operand(self._cupy.ascontiguousarray(array))

@@ -32,8 +32,17 @@ OF_FLOATS = {
 } | {np.absolute: "fabs({0})", np.power: "pow({0}, {1})", np.sign: "{0} > 0 ? 1 : {0} < 0 ? -1 : {0}"}
 
 
+THREADS = 256  # in a block
+# There are no atomics, so the order and the rounding never vary.
+SUM_OF_BLOCK = f"""__shared__ {{1}} partial{{0}}[{THREADS}];
+partial{{0}}[threadIdx.y * blockDim.x + threadIdx.x] = sum{{0}};
+__syncthreads();
+for (unsigned y = 1; threadIdx.y == 0 && y < blockDim.y; y++) sum{{0}} += partial{{0}}[y * blockDim.x + threadIdx.x];
+if (threadIdx.y == 0 && column < columns) sums{{0}}[blockIdx.y * columns + column] = sum{{0}};"""
+
+
 class Kernel(NamedTuple):
-    """Its first parameters are the number of threads and, for each sum, an array with a value for each thread."""
+    """Its first parameters are the columns of threads and, for each sum, an array with a row for each blockIdx.y."""
 
     parameters: str
     body: str
@@ -47,14 +56,14 @@ def has_formula(function: Any, dtypes: Sequence[np.dtype]) -> bool:
 
 
 def kernel_of(stretch: Stretch) -> Kernel:
-    """Thread t takes the places t, t + threads, t + 2 threads and so on, and keeps every value in a register."""
+    """The places form rows of `columns`. A thread keeps to one column, and keeps every value in a register."""
     size, sums = math.prod(stretch.shape), [out for function, _, out in stretch.instructions if function is SUM]
     operands = (
         operand for f, inputs, out in stretch.instructions for operand in [*inputs, out][: 1 if f is SUM else None]
     )
     arrays = {id(operand): operand for operand in operands if not isinstance(operand, Temporary | np.generic)}
     sizes, steps = _merged_axes(stretch.shape, list(arrays.values()))
-    parameters = ["int threads", *(f"{C_TYPES[out.dtype.name]}* sums{n}" for n, out in enumerate(sums))]
+    parameters = ["int columns", *(f"{C_TYPES[out.dtype.name]}* sums{n}" for n, out in enumerate(sums))]
     arguments: list[Any] = []
 
     def argument(value: Any) -> str:
@@ -94,13 +103,14 @@ def kernel_of(stretch: Stretch) -> Kernel:
     written = dict.fromkeys(id(out) for _, _, out in stretch.instructions if id(out) in places)
     lines += [f"{places[key]} = {registers[key]};" for key in written]
     body = [
-        "const int thread = blockIdx.x * blockDim.x + threadIdx.x;",
-        "if (thread >= threads) return;",
+        "const int column = blockIdx.x * blockDim.x + threadIdx.x;",
+        "const long long row = blockIdx.y * blockDim.y + threadIdx.y, rows = gridDim.y * blockDim.y;",
         *(f"{C_TYPES[out.dtype.name]} sum{n} = 0;" for n, out in enumerate(sums)),
-        f"for (long long i = thread; i < {argument(np.int64(size))}; i += threads) {{",
+        f"const long long size = column < columns ? {argument(np.int64(size))} : 0;",
+        "for (long long i = row * columns + column; i < size; i += rows * columns) {",
         *(f"    {line}" for line in lines),
         "}",
-        *(f"sums{n}[thread] = sum{n};" for n in range(len(sums))),
+        *(line for n, out in enumerate(sums) for line in SUM_OF_BLOCK.format(n, C_TYPES[out.dtype.name]).splitlines()),
     ]
     return Kernel(", ".join(parameters), "".join(f"    {line}\n" for line in body), arguments, sums)
 

@@ -1,15 +1,21 @@
 """Capturing a step's launches once, to replay them all with one call."""
 
 import gc
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
+
+import numpy as np
+
+from scratchnet.backend.device import Array, Call, to_host
+
+TOLERANCE = 0.01  # of the change that a step makes
 
 
 class Graph:
     """Captures what `run` launches, without running it. `run` must have run before, so that all is compiled."""
 
-    def __init__(self, cupy: Any, run: Callable[[], object]) -> None:
+    def __init__(self, cupy: Any, run: Call) -> None:
         # A graph knows only addresses. So this keeps `run`'s arrays, and its temporaries, from a pool of their own.
         self._memory: list[Any] = [run]
 
@@ -32,3 +38,24 @@ class Graph:
 
     def launch(self) -> None:
         self._graph.launch()
+
+
+def tried_graph(cupy: Any, run: Call, state: Sequence[Array]) -> Graph | str:
+    """Do what `run` does, once. Return a graph that has done the same to `state`, or else why there is none."""
+    before, outcome = [array.copy() for array in state], None
+    try:
+        graph = Graph(cupy, run)
+        graph.launch()  # first, so that it finds none of its in-between results ready
+        outcome = [to_host(array) for array in state]
+    except Exception as error:
+        failure = f"Capturing a step failed ({type(error).__name__}: {' '.join(str(error).split())})"
+    for array, start in zip(state, before, strict=True):
+        array[...] = start
+    run()
+    if outcome is None:
+        return failure
+    for replayed, start, array in zip(outcome, before, state, strict=True):
+        replayed, start, expected = (np.nan_to_num(to_host(each).astype(float)) for each in (replayed, start, array))
+        if np.abs(replayed - expected).max(initial=0) > TOLERANCE * np.abs(expected - start).max(initial=0):
+            return "A replayed step differed from an uncaptured one"
+    return graph

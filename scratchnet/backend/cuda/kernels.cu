@@ -51,18 +51,3 @@ KERNEL col2im(int pixels, int columns, int channels, Window w, const real* dpatc
         dx[at(pixel, columns, column)] = sum;
     }
 }
-
-// Sums the rows of a matrix. A block is some columns wide and some lanes high. There are no atomics, so the order and
-// the rounding never vary.
-KERNEL column_sums(int rows, int columns, const real* matrix, real* sums) {
-    __shared__ real partial[1024];
-    const int column = blockIdx.x * blockDim.x + threadIdx.x;
-    real sum = 0;
-    for (int row = threadIdx.y; column < columns && row < rows; row += blockDim.y)
-        sum += matrix[at(row, columns, column)];
-    partial[threadIdx.y * blockDim.x + threadIdx.x] = sum;
-    __syncthreads();
-    if (threadIdx.y > 0 || column >= columns) return;
-    for (unsigned lane = 1; lane < blockDim.y; lane++) sum += partial[lane * blockDim.x + threadIdx.x];
-    sums[column] = sum;
-}

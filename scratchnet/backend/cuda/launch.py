@@ -9,45 +9,44 @@ from typing import Any
 
 import numpy as np
 
-from scratchnet.backend.cuda.generate import C_TYPES, Kernel, kernel_of
-from scratchnet.backend.device import Array, Call, Stretch, ceil_div, module_of
+from scratchnet.backend.cuda.generate import C_TYPES, THREADS, kernel_of
+from scratchnet.backend.device import SUM, Array, Call, Instruction, Stretch, ceil_div, module_of
 from scratchnet.backend.windows import Window
 
-THREADS = 256  # in a block
 BLOCKS = 4096  # fill any card; beyond that, threads loop
-SUMMING_THREADS, ROWS_PER_THREAD = 1 << 16, 8
+SUM_WIDTH, ROWS_PER_THREAD, MOST_PARTS = 16, 8, 256
 LARGEST_INT = 2**31 - 2**17  # leaves room for a loop's last increment
 PROLOGUE = '#define KERNEL extern "C" __global__ void\n'
 
 
 def of_stretches(cupy: Any, stretches: Sequence[Stretch]) -> list[list[Call]]:
     """The launches for each. All kernels that are new are compiled in one go."""
-    kernels, compiled = [kernel_of(stretch) for stretch in stretches], _generated(cupy)
-    names = [f"fused_{hashlib.sha256((k.parameters + k.body).encode()).hexdigest()[:16]}" for k in kernels]
-    if new := {name: kernel for name, kernel in zip(names, kernels, strict=True) if name not in compiled}:
-        sources = (f"KERNEL {name}({kernel.parameters}) {{\n{kernel.body}}}\n" for name, kernel in sorted(new.items()))
-        module = cupy.RawModule(code=PROLOGUE + "".join(sources))
+    plans, compiled = [_planned(stretch) for stretch in stretches], _generated(cupy)
+    if new := {name: text for plan in plans for name, text, _ in plan if name not in compiled}:
+        module = cupy.RawModule(code=PROLOGUE + "".join(f"KERNEL {name}{text}" for name, text in sorted(new.items())))
         compiled.update({name: module.get_function(name) for name in new})
-    return list(map(_launches, map(compiled.get, names), kernels, stretches))
+    return [[partial(compiled[name], *how) for name, _, how in plan] for plan in plans]
 
 
-def _launches(function: Any, kernel: Kernel, stretch: Stretch) -> list[Call]:
-    size, parts, finishing = math.prod(stretch.shape), kernel.sums, []
-    threads = min(size, BLOCKS * THREADS)
-    if kernel.sums:  # with whole rows of threads, each thread keeps to one channel
-        channels = stretch.shape[-1]
-        rows = min(ceil_div(size // channels, ROWS_PER_THREAD), ceil_div(SUMMING_THREADS, channels))
-        threads = rows * channels
-        if rows > 1:
-            parts = [module_of(out).empty((rows, channels), dtype=out.dtype) for out in kernel.sums]
-            block = min(channels, 32), min(ceil_div(rows, ROWS_PER_THREAD), 32)
-            grid = ceil_div(channels, block[0]), 1
-            finishing = [
-                partial(_launch, "column_sums", grid, block, rows, channels, part, out)
-                for part, out in zip(parts, kernel.sums, strict=True)
-            ]
-    arguments = (np.int32(threads), *parts, *kernel.arguments)
-    return [partial(function, (ceil_div(threads, THREADS), 1), (THREADS, 1), arguments), *finishing]
+def _planned(stretch: Stretch) -> list[tuple[str, str, tuple[Any, ...]]]:
+    """Each launch's name, source, and (grid, block, arguments). A long sum takes a second, to add up the blocks'."""
+    kernel, size = kernel_of(stretch), math.prod(stretch.shape)
+    columns, parts, then = min(size, BLOCKS * THREADS), kernel.sums, []
+    grid, block = (ceil_div(columns, THREADS), 1), (THREADS, 1)
+    if kernel.sums:  # a column is a channel
+        columns, rows = stretch.shape[-1], size // stretch.shape[-1]
+        block = (width := min(columns, SUM_WIDTH)), min(THREADS // width, ceil_div(rows, ROWS_PER_THREAD))
+        grid = (
+            ceil_div(columns, width),
+            min(ceil_div(rows, block[1] * ROWS_PER_THREAD), MOST_PARTS) if rows > MOST_PARTS else 1,
+        )
+    if grid[1] > 1:
+        parts = [module_of(out).empty((grid[1], columns), dtype=out.dtype) for out in kernel.sums]
+        sums = [Instruction(SUM, [part], out) for part, out in zip(parts, kernel.sums, strict=True)]
+        then = _planned(Stretch(parts[0].shape, sums))
+    text = f"({kernel.parameters}) {{\n{kernel.body}}}\n"
+    name = f"fused_{hashlib.sha256(text.encode()).hexdigest()[:16]}"
+    return [(name, text, (grid, block, (np.int32(columns), *parts, *kernel.arguments))), *then]
 
 
 def im2col(window: Window, x: Array, patches: Array) -> None:
@@ -70,12 +69,8 @@ def _launch_over(name: str, rows: int, channels: int, window: Window, given: Arr
     across = ceil_div(columns, THREADS)
     struct = np.array([(np.array(window),)], [("fields", np.int32, np.shape(window))])  # CuPy passes one item by value
     grid = across, max(1, min(rows, BLOCKS // across))
-    _launch(name, grid, (THREADS, 1), rows, columns, channels, struct, given, out)
-
-
-def _launch(name: str, grid: tuple[int, int], block: tuple[int, int], *arguments: Any) -> None:
-    kernel = _written(module_of(arguments[-1]), arguments[-1].dtype, name)
-    kernel(grid, block, tuple(np.int32(each) if isinstance(each, int) else each for each in arguments))
+    sizes = map(np.int32, (rows, columns, channels))
+    _written(module_of(out), out.dtype, name)(grid, (THREADS, 1), (*sizes, struct, given, out))
 
 
 @cache

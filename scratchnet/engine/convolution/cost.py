@@ -1,6 +1,6 @@
 """Choosing a convolution algorithm from the shapes alone, so that a seeded result never depends on a timing.
 
-Costs are for forward and backward together, in the time of one multiply-add inside a large matrix product.
+Costs are for forward and backward together, by the device's own figures.
 """
 
 from collections.abc import Iterator
@@ -9,12 +9,9 @@ from itertools import product
 from typing import NamedTuple
 
 from scratchnet.backend import Slide, Window, ceil_div
+from scratchnet.backend.device import Costs
 from scratchnet.engine.convolution.transforms import WINOGRAD_POINTS, Tiling
 
-MOVE = 10  # to read or write one value in a transform
-COPY = 200  # to gather one value of a patch, multiply it twice and scatter its gradient
-REGION = 1e7  # the Python calls for one region
-COLUMN = 1e6  # and for one column of points
 LONGEST_BAND = 32  # outputs
 
 
@@ -31,17 +28,19 @@ class _Extent(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def cheapest_transforms(window: Window, samples: int, channels: int, filters: int) -> tuple[Tiling, Tiling] | None:
+def cheapest_transforms(
+    costs: Costs, window: Window, samples: int, channels: int, filters: int
+) -> tuple[Tiling, Tiling] | None:
     """The best tilings down and across, or None where im2col is faster or the only way."""
     if any(slide.dilation > 1 for slide in window):
         return None
     down, across = window
     patch_values = down.out * across.out * samples * down.taps * across.taps * channels
-    best, least = None, float(patch_values * (3 * filters + COPY))
-    if least < REGION:
+    best, least = None, float(patch_values * (3 * filters * costs.direct + costs.copy))
+    if least < costs.region:
         return None
     for rows, columns in product(_extents(down), _extents(across)):
-        cost = _transform_cost(rows, columns, samples, channels, filters)
+        cost = _transform_cost(costs, rows, columns, samples, channels, filters)
         if cost < least:
             best, least = (rows.tiling, columns.tiling), cost
     return best
@@ -72,17 +71,17 @@ def _extents(slide: Slide) -> Iterator[_Extent]:
         yield _Extent(slide, tiling, points, bands, inputs, slide.out / bands, points * tiles / bands)
 
 
-def _transform_cost(down: _Extent, across: _Extent, samples: int, channels: int, filters: int) -> float:
+def _transform_cost(costs: Costs, down: _Extent, across: _Extent, samples: int, channels: int, filters: int) -> float:
     def stage(inputs: float, outputs: float) -> float:
-        return inputs * outputs + MOVE * (inputs + outputs)
+        return inputs * outputs + costs.move * (inputs + outputs)
 
     def transforms(height: float, width: float, rows: float, columns: float, times_down: int) -> float:
         return 2 * height * stage(width, columns) + times_down * columns * stage(height, rows)
 
-    x = transforms(down.inputs, across.inputs, down.products, across.products, times_down=3)
+    x = transforms(down.inputs, across.inputs, down.products, across.products, times_down=2 + costs.remakes)
     z = transforms(down.outputs, across.outputs, down.products, across.products, times_down=2)
-    kernel = transforms(down.slide.taps, across.slide.taps, down.points, across.points, times_down=3)
-    products = 3 * down.products * across.products * samples * (channels * filters + MOVE * (channels + filters))
-    calls = REGION + COLUMN * across.points
+    kernel = transforms(down.slide.taps, across.slide.taps, down.points, across.points, times_down=2 + costs.remakes)
+    products = 3 * down.products * across.products * samples * (channels * filters + costs.move * (channels + filters))
+    calls = costs.region + costs.column * across.points
     region = samples * (channels * x + filters * z) + channels * filters * kernel + products + calls
     return down.bands * across.bands * region

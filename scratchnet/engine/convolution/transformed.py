@@ -2,8 +2,8 @@
 
 An image is transformed across and then down, and so is the kernel. At each of the resulting (q, p) points, the
 convolution is a plain product over channels, m = v u. Every stage is a matrix product, so backward is the same
-stages with the transposed matrices. v, u and m are large: they pass through the cache one q at a time, and
-backward makes them again.
+stages with the transposed matrices. v, u and m are large: on a CPU they pass through the cache one q at a time,
+and backward makes them again.
 """
 
 import math
@@ -24,34 +24,36 @@ class Transformed(NamedTuple):
     down: Tiling
     across: Tiling
 
-    def forward(self, x: Traced, kernel: Traced, z: Array, step: Step) -> list[Array]:
-        """Fill z, and return x transformed across."""
-        regions, x_halves = self._regions(step), []
+    def forward(self, x: Traced, kernel: Traced, z: Array, step: Step) -> list[tuple[Array, ...]]:
+        """Fill z, and return for each region x transformed across, v and u."""
+        regions, caches = self._regions(step), []
         kernel_half = _across(regions[0][1].G, kernel, step)
         for down, across in regions:
             x_half = _across(across.B, x[down.inputs, across.inputs], step)
             z_half = step.xp.empty((len(down.A), len(across.B), *z.shape[2:]), step.dtype)
             v, u, m = _points(down, across, x.shape[2], kernel, step)
-            x.trace.products(
-                [_down(down.B, x_half, v), _down(down.G, kernel_half, u), (v, u, m), _up(down.A, m, z_half)]
-            )
+            transforms = [_down(down.B, x_half, v), _down(down.G, kernel_half, u)]
+            x.trace.products([*transforms, (v, u, m), _up(down.A, m, z_half)])
             _across(across.A, z_half, step, out=z[down.outputs, across.outputs])
-            x_halves.append(x_half)
-        return x_halves
+            caches.append((x_half, v, u))
+        return caches
 
-    def backward(self, dz: Traced, kernel: Traced, x_halves: list[Array], step: Step) -> tuple[Array, Array]:
+    def backward(self, dz: Traced, kernel: Traced, caches: list[tuple[Array, ...]], step: Step) -> tuple[Array, Array]:
         """From m = v u: du = vᵀ dm and dv = dm uᵀ."""
         regions, dkernel = self._regions(step), 0
         transposed_half = _across(regions[0][1].G, kernel.transpose(0, 1, 3, 2).copy(), step)
         dx = step.full((*self.window.size, dz.shape[2], kernel.shape[2]), 0)
-        for (down, across), x_half in zip(regions, x_halves, strict=True):
+        for (down, across), (x_half, v, u) in zip(regions, caches, strict=True):
             dz_half = _across(across.A.T, dz[down.outputs, across.outputs], step)
             dkernel_half = step.xp.empty((len(kernel), len(across.G), *kernel.shape[2:]), step.dtype)
             dx_half = step.xp.empty(x_half.shape, step.dtype)
-            v, u, dm = _points(down, across, dz.shape[2], kernel, step)
-            du, dv, u_transposed = u, v, u.reshape(*u.shape[:2], u.shape[3], -1)  # each is spent before its reuse
-            to_kernel = [_down(down.B, x_half, v), (v.swapaxes(2, 3), dm, du), _up(down.G.T, du, dkernel_half)]
-            to_x = [_down(down.G, transposed_half, u_transposed), (dm, u_transposed, dv), _up(down.B.T, dv, dx_half)]
+            dv, du, dm = _points(down, across, dz.shape[2], kernel, step)
+            u_transposed, remade = u.swapaxes(2, 3), []
+            if step.device.costs.remakes:  # in the memory of their gradients: each is spent before the next needs it
+                v, u_transposed = dv, du.reshape(u_transposed.shape)
+                remade = [_down(down.B, x_half, v), _down(down.G, transposed_half, u_transposed)]
+            to_kernel = [*remade[:1], (v.swapaxes(2, 3), dm, du), _up(down.G.T, du, dkernel_half)]
+            to_x = [*remade[1:], (dm, u_transposed, dv), _up(down.B.T, dv, dx_half)]
             dz.trace.products([_down(down.A.T, dz_half, dm), *to_kernel, *to_x])
             dkernel = dkernel + _across(across.G.T, dkernel_half, step)
             dx[down.inputs, across.inputs] += _across(across.B.T, dx_half, step)
@@ -75,7 +77,7 @@ def _points(down: Band, across: Band, samples: int, kernel: Traced, step: Step) 
     one_tile, arrays = len(down.B) == p, []  # or else _down needs p and tiles as one even axis
     for (height, width), spaced in zip(matrices, (one_tile, True, one_tile), strict=True):
         # Matrices that lie a power of two apart compete for the same few places in the cache.
-        size = height * width + spaced * CACHE_LINE_BYTES // step.dtype.itemsize
+        size = height * width + (spaced and step.device.costs.remakes) * CACHE_LINE_BYTES // step.dtype.itemsize
         memory = Memory((q if at_once else 1) * p * size, step.dtype, overwritten=True)
         arrays.append(Traced(kernel.trace, memory, (q, p, height, width), (at_once * p * size, size, width, 1)))
     return arrays
