@@ -87,6 +87,11 @@ class ndarray:
     def __array__(self, *args, **kwargs):
         raise TypeError("Implicit conversion to a NumPy array is not allowed.")
 
+    def set(self, values):
+        assert self.flags.c_contiguous
+        card.transfer("to device")
+        np.copyto(self._values, values, casting="no")
+
     def __len__(self):
         return len(self._values)
 
@@ -158,9 +163,12 @@ def asarray(values, dtype=None, order=None):
     return wrapped(card.allocated(np.array(values, dtype, order="C")))
 
 
-def asnumpy(array):
+def asnumpy(array, out=None):
     card.transfer("to host")
-    return array._values.copy()
+    if out is None:
+        return array._values.copy()
+    np.copyto(out, array._values, casting="no")
+    return out
 
 
 def _poisoned(shape, dtype):

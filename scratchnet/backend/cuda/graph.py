@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from scratchnet.backend.device import Array, Call, to_host
+from scratchnet.backend.device import Array, Call
 
 TOLERANCE = 0.01  # of the change that a step makes
 
@@ -42,20 +42,24 @@ class Graph:
 
 def tried_graph(cupy: Any, run: Call, state: Sequence[Array]) -> Graph | str:
     """Do what `run` does, once. Return a graph that has done the same to `state`, or else why there is none."""
-    before, outcome = [array.copy() for array in state], None
+
+    def snapshot() -> list[np.ndarray]:
+        return [cupy.asnumpy(array, out=np.zeros(array.shape, array.dtype)) for array in state]
+
+    before, replayed = snapshot(), None
     try:
         graph = Graph(cupy, run)
         graph.launch()  # first, so that it finds none of its in-between results ready
-        outcome = [to_host(array) for array in state]
+        replayed = snapshot()
     except Exception as error:
         failure = f"Capturing a step failed ({type(error).__name__}: {' '.join(str(error).split())})"
     for array, start in zip(state, before, strict=True):
-        array[...] = start
+        array.set(start)
     run()
-    if outcome is None:
+    if replayed is None:
         return failure
-    for replayed, start, array in zip(outcome, before, state, strict=True):
-        replayed, start, expected = (np.nan_to_num(to_host(each).astype(float)) for each in (replayed, start, array))
-        if np.abs(replayed - expected).max(initial=0) > TOLERANCE * np.abs(expected - start).max(initial=0):
+    for arrays in zip(before, replayed, snapshot(), strict=True):
+        start, actual, expected = (np.nan_to_num(each.astype(float), posinf=1e300, neginf=-1e300) for each in arrays)
+        if np.abs(actual - expected).max(initial=0) > TOLERANCE * np.abs(expected - start).max(initial=0):
             return "A replayed step differed from an uncaptured one"
     return graph
