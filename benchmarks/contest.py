@@ -2,18 +2,23 @@
 
 import multiprocessing
 import os
+import platform
 import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
 from engines import OURS, SINGLE_IMAGES, Turns, engine_class
-from networks import network
+from networks import Network, network
 from peak_memory import peak_mib
+from threadpoolctl import threadpool_info
+
+from scratchnet.backend.cores import claim_cores
 
 PEER_ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "8000000000"}  # spares it page faults
 WARM_UPS = 2
@@ -27,6 +32,8 @@ class Entry:
     work: float  # of one pass, in multiply-adds
     data: str | None = None
     device: str = "cpu"
+    batch_size: int | None = None  # for both tasks, in place of the usual ones
+    most_steps: int = sys.maxsize  # in one pass
 
 
 @dataclass
@@ -37,6 +44,14 @@ class Result:
     @property
     def speed(self) -> float:
         return float(np.median(self.speeds))
+
+
+def hardware() -> str:
+    info = Path("/proc/cpuinfo").read_text().splitlines() if Path("/proc/cpuinfo").exists() else []
+    processor = next((line.split(": ")[1] for line in info if line.startswith("model name")), platform.processor())
+    blas = ", ".join(f"{each['internal_api']} {each.get('architecture', '')}" for each in threadpool_info())
+    with claim_cores() as cores:
+        return f"{cores} cores of {processor}; NumPy {np.__version__} on {blas}; float32"
 
 
 def contest(entries: Sequence[Entry], tasks: Sequence[str], passes: int) -> dict[str, dict[str, Result]]:
@@ -77,7 +92,9 @@ def contest(entries: Sequence[Entry], tasks: Sequence[str], passes: int) -> dict
 
 def _serve(entry: Entry, tasks: Sequence[str], passes: int, line: Connection) -> None:
     chosen = network(entry.network, entry.device if entry.engine.startswith(OURS) else "cpu")
-    x, y = chosen.examples(entry.work, entry.data)
+    if entry.batch_size:
+        chosen = Network(chosen.model, entry.batch_size, entry.batch_size)
+    x, y = chosen.examples(entry.work, entry.data, entry.most_steps)
     engine = engine_class(entry.engine)(entry.engine, chosen, x, y)
     line.recv()
     line.send(None)

@@ -1,19 +1,16 @@
 """Speed and memory on the CPU, beside PyTorch, Keras and ONNX Runtime. Needs: pip install ".[bench]" """
 
 import argparse
-import platform
 from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from contest import Entry, Result, contest
+from contest import Entry, Result, contest, hardware
 from engines import OURS
 from networks import NAMED, description
-from threadpoolctl import threadpool_info
 
 import scratchnet as sn
-from scratchnet.backend.cores import claim_cores
 from scratchnet.tables import text_table
 
 EAGER = ["PyTorch", "PyTorch channels-last"]
@@ -67,14 +64,6 @@ def draw_chart(rows: list[Row], path: Path) -> None:
     figure.savefig(path, dpi=110)
 
 
-def hardware() -> str:
-    info = Path("/proc/cpuinfo").read_text().splitlines() if Path("/proc/cpuinfo").exists() else []
-    processor = next((line.split(": ")[1] for line in info if line.startswith("model name")), platform.processor())
-    blas = ", ".join(f"{each['internal_api']} {each.get('architecture', '')}" for each in threadpool_info())
-    with claim_cores() as cores:
-        return f"{cores} cores of {processor}; NumPy {np.__version__} on {blas}; PyTorch {version('torch')}; float32"
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -85,7 +74,7 @@ def main() -> None:
     parser.add_argument("--passes", type=sn.cli.at_least(1), default=5, help="after two to warm up (default: 5)")
     parser.add_argument("--chart", type=Path, default="runs/cpu.png", help="default: %(default)s")
     options = parser.parse_args()
-    print(hardware(), end="\n\n", flush=True)
+    print(f"{hardware()}; PyTorch {version('torch')}", end="\n\n", flush=True)
     rows = []
     for name in options.networks or [*NAMED, *map(str, range(1, 13))]:
         if name.isdecimal():

@@ -19,14 +19,14 @@ Turns = Iterator[None]
 
 
 class Engine:
-    """scratchnet through `fit` and `predict`. A peer overrides what it does in another way."""
+    """scratchnet through `fit` and `predict`, which both wait for a GPU. A peer overrides what it does differently."""
 
     callback: type = sn.callbacks.Callback
 
     def __init__(self, name: str, network: Network, x: np.ndarray, y: np.ndarray) -> None:
         self.name, self.x, self.y = name, x, y
         self.model: Any = network.model
-        self.batch_size = network.batch_size
+        self.batch_size, self.inference_batch_size = network.batch_size, network.inference_batch_size
 
     def training(self, turns: Turns) -> None:
         """One `fit`, in which each epoch is a pass."""
@@ -40,7 +40,7 @@ class Engine:
 
     def inference(self, turns: Turns) -> None:
         for _ in turns:
-            self.model.predict(self.x, verbose=0)
+            self.model.predict(self.x, self.inference_batch_size, verbose=0)
 
     def one_image(self, turns: Turns) -> None:
         for _ in turns:

@@ -2,7 +2,7 @@
 
 import argparse
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from functools import partial
 
 import numpy as np
@@ -42,9 +42,11 @@ def outcome(shape: tuple[int, ...], body: Builder, device: str, dtype: str) -> n
     return np.concatenate([array.ravel() for array in [predictions, *changes * (dtype == "float64")]])
 
 
-def check(device: str, part: str) -> bool:
+def check(device: str, part: str, names: Container[str] | None = None) -> bool:
     passed = True
     for name, shape, body in layer_cases() if part == "layers" else recipe_cases():
+        if names is not None and name not in names:
+            continue
         errors = {}
         for dtype in TOLERANCES:
             expected, actual = (outcome(shape, body, each, dtype) for each in ("cpu", device))

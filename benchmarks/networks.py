@@ -2,20 +2,24 @@
 
 import math
 import random
+import sys
 from typing import NamedTuple
 
 import numpy as np
 
 import scratchnet as sn
 from scratchnet import layers
+from scratchnet.gradient_check.samples import one_of_each
 
 NAMED = ("wide5", "deep9", "compact4", "sprint")
+LAYER_CHANNELS = 32
 MOST_BATCH_VALUES = 4e7  # activations in one batch of a drawn network
 
 
 class Network(NamedTuple):
     model: sn.Sequential
     batch_size: int
+    inference_batch_size: int | None = None
 
     @property
     def work(self) -> float:
@@ -26,11 +30,13 @@ class Network(NamedTuple):
             total += math.prod(shape[:-1]) * layer.count_params() + 100 * math.prod(shape)
         return total
 
-    def examples(self, work: float, data: str | None = None) -> tuple[np.ndarray, np.ndarray]:
+    def examples(
+        self, work: float, data: str | None = None, most_steps: int = sys.maxsize
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Whole batches of images and labels that cost about `work`: a data set's if they fit, or else noise."""
         shape, rng = self.model.input_shape or (), np.random.default_rng(0)
         step = self.batch_size * self.work + 30 * self.model.count_params() + 2e7
-        rows = max(2, round(work / step)) * self.batch_size
+        rows = max(2, min(round(work / step), most_steps)) * self.batch_size
         if data and (train := sn.data.read_images(data)).images.shape[1:] == shape:
             chosen = rng.integers(len(train.images), size=rows)
             return train.images[chosen], np.unique(np.asarray(train.labels), return_inverse=True)[1][chosen]
@@ -38,13 +44,18 @@ class Network(NamedTuple):
 
 
 def network(name: str, device: str = "cpu") -> Network:
-    """A number draws a network. "sprint" is the published one, which the recipe of that name departs from."""
+    """A number draws a network, and "layer ReLU" puts that in a small one.
+
+    "sprint" is the published network, which "recipe sprint" departs from.
+    """
     sn.utils.set_random_seed(0)
     if name.isdecimal():
         return _drawn(random.Random(int(name)), device)
+    if name.startswith("layer "):
+        return _around(layer_kinds()[name.removeprefix("layer ")], device)
     if name != "sprint":
-        recipe = sn.recipes.get(name)
-        return Network(recipe.model(device=device), recipe.batch_size)
+        recipe = sn.recipes.get(name.removeprefix("recipe "))
+        return Network(recipe.model(device=device, rows=10**9), recipe.batch_size)  # so that no schedule ends
     stack = [
         *(layers.Conv2D(24, 5), layers.MaxPooling2D(), layers.ReLU()),
         *(layers.Conv2D(32, 3), layers.MaxPooling2D(), layers.ReLU()),
@@ -62,6 +73,24 @@ def description(name: str) -> str:
             words.append(f"c{layer.filters}k{layer.kernel_size[0]}" + "s2" * (layer.strides[0] == 2))
         words += {layers.BatchNormalization: ["bn"], layers.MaxPooling2D: ["pool"]}.get(type(layer), [])
     return f"{'×'.join(map(str, model.input_shape or ()))}, batch {batch_size}: {' '.join(words)}"
+
+
+def layer_kinds() -> dict[str, layers.Layer]:
+    """One of each built-in kind, at a usual size."""
+    sized = [
+        *(layers.Conv2D(LAYER_CHANNELS, 3, padding="same"), layers.Dense(LAYER_CHANNELS)),
+        layers.Residual(layers.Conv2D(LAYER_CHANNELS, 3, padding="same")),
+        layers.Ensemble([layers.Dense(LAYER_CHANNELS), layers.Dense(LAYER_CHANNELS)]),
+        layers.TestTimeAugmentation(layers.Dense(LAYER_CHANNELS), [layers.Affine(zoom=0.1)]),
+    ]
+    kinds = {type(layer).__name__: layer for layer in [*one_of_each(), *sized]}
+    return {name: kinds[name] for name in sorted(kinds, key=lambda name: (name != "Identity", name))}
+
+
+def _around(layer: layers.Layer, device: str) -> Network:
+    """The layer meets 28×28×32 values that are made on the device, and has a gradient to pass back."""
+    mean = [layers.Reshape((1, -1, LAYER_CHANNELS)), layers.GlobalAveragePooling2D()]
+    return Network(_classifier((28, 28, 1), [layers.Conv2D(LAYER_CHANNELS, 1), layer, *mean], device), 128)
 
 
 def _drawn(rng: random.Random, device: str) -> Network:

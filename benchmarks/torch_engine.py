@@ -46,7 +46,8 @@ class Peer(Engine):
         def infer(size: int) -> None:
             size = COMPILED_INFERENCE_BATCH_SIZE if "compiled" in self.name else size
             for part in self.images.split(size):
-                self.logits(part).softmax(1)
+                probabilities = self.logits(part).softmax(1)
+            probabilities.cpu()  # waits for a GPU
 
         self.twin.eval()
         at_best_batch_size(infer, turns)
@@ -66,6 +67,15 @@ class Lambda(nn.Module):
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         return self.function(x)
+
+
+class Residual(nn.Module):
+    def __init__(self, layer: layers.Residual) -> None:
+        super().__init__()
+        self.body, self.shortcut = (nn.Sequential(*_modules(path)) for path in (layer.body, layer.shortcut))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.body(x) + self.shortcut(x)
 
 
 def torch_twin(model: sn.Sequential) -> nn.Sequential:
@@ -99,6 +109,11 @@ def _modules(layer: layers.Layer) -> Iterator[nn.Module]:
             yield (nn.Dropout2d if isinstance(layer, layers.SpatialDropout2D) else nn.Dropout)(layer.rate)
         case layers.GlobalAveragePooling2D():
             yield Lambda(lambda x: x.mean(dim=(2, 3)))
+        case layers.Residual():
+            yield Residual(layer)
+        case layers.Chain():
+            for inner in layer.layers:
+                yield from _modules(inner)
         case layers.Flatten():
             yield nn.Flatten()
         case layers.Rescaling(scale=scale):

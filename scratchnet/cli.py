@@ -178,7 +178,7 @@ def _add_common_options(parser: argparse.ArgumentParser) -> None:
         "--device",
         choices=DEVICE_NAMES,
         default="cpu",
-        help="only auto falls back; gpu-graph adds CUDA graphs (default: cpu)",
+        help="only auto falls back to the CPU; gpu-graph requires graph capture, which gpu tries (default: cpu)",
     )
 
 

@@ -42,7 +42,7 @@ def world() -> Iterator[Cluster]:
         with claim_cores() as cores:
             own_cores = max(1, min(cores, len(allowed_cores()) // sharing))
         with threadpool_limits(own_cores, "blas"):  # which binds our threads too
-            yield _Ranks(MPI, MPI.COMM_WORLD, MPI.COMM_WORLD.Dup(), machine.rank)
+            yield _Ranks(MPI, MPI.COMM_WORLD, MPI.COMM_WORLD.Dup())
     except BaseException as error:
         set_abort_status(error)  # at exit, after the message; a normal exit would wait for the others for ever
         raise
@@ -56,9 +56,9 @@ def _started_alone() -> bool:
 
 
 class _Ranks(Cluster):
-    def __init__(self, mpi: Any, members: Any, post: Any, place_on_machine: int) -> None:
+    def __init__(self, mpi: Any, members: Any, post: Any) -> None:
         self._mpi, self._members, self._post = mpi, members, post  # post: the whole job, for files
-        self.rank, self.size, self.place_on_machine = members.rank, members.size, place_on_machine
+        self.rank, self.size = members.rank, members.size
         self.writes_files = post.rank == 0
 
     def add_up(self, values: np.ndarray) -> None:
@@ -70,7 +70,7 @@ class _Ranks(Cluster):
     @contextmanager
     def teams(self, count: int) -> Iterator[tuple[int, Cluster]]:
         number, finished = self.rank % count, threading.Event()
-        team = _Ranks(self._mpi, self._members.Split(number), self._post, self.place_on_machine)
+        team = _Ranks(self._mpi, self._members.Split(number), self._post)
         with ThreadPoolExecutor(1) as thread:
             if self.writes_files:
                 thread.submit(self._serve_files, finished)

@@ -63,7 +63,6 @@ class Experiment:
             else:
                 stack.enter_context(redirect_stdout(io.StringIO()))
             self.folder = self.cluster.broadcast(folder)
-            get_device(self.device).choose_card(self.cluster.place_on_machine)
             self._announce()
             self._stack = stack.pop_all()
         return self

@@ -44,7 +44,7 @@ def score(model: Trainable, engine: Engine, batches: Iterable[Batch], progress: 
     for batch in batches:
         tally.add(engine.test(batch, model.loss), batch)
         progress.advance(batch.size, tally.logs)
-    return tally.logs()
+    return progress.wait_for(tally.logs)
 
 
 def train_step(model: Trainable, engine: Engine, batch: Batch) -> Array:
@@ -142,7 +142,7 @@ class Run:
             progress.advance(batch.size, tally.logs)
             if model.stop_training:
                 break
-        return tally.logs()
+        return progress.wait_for(tally.logs)
 
     def _notify(self, event: str, *arguments: object) -> None:
         for callback in self.callbacks:

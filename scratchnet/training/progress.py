@@ -36,16 +36,23 @@ class Progress:
         self._latest = time.perf_counter()
         if self._verbose != 1 or self._latest - self._shown < (LINE_SECONDS if self._bar is None else BAR_SECONDS):
             return
+        scores = self.wait_for(logs)
         self._shown = self._latest
         remaining = "?"
         if self._steps:
             remaining = tqdm.format_interval((self._latest - self._start) * (self._steps / self._done - 1))
-        line = self._line(logs(), f"{remaining} left")
+        line = self._line(scores, f"{remaining} left")
         if self._bar is None:
             print(f"{line} (step {self._done}/{self._steps or '?'})", flush=True)
         else:
             self._bar.n = self._done
             self._bar.set_description_str(line)
+
+    def wait_for(self, logs: Callable[[], Mapping[str, float]]) -> dict[str, float]:
+        """A GPU has finished the batches counted so far only once their logs are here, so the clock is read then."""
+        scores = dict(logs())
+        self._latest = time.perf_counter()
+        return scores
 
     def finish(self, logs: Mapping[str, float]) -> None:
         self.__exit__()

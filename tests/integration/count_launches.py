@@ -6,6 +6,7 @@ import os
 import sys
 import warnings
 from contextlib import suppress
+from importlib import import_module
 from unittest import mock
 
 import numpy as np
@@ -47,6 +48,7 @@ def main():
     options = parser.parse_args()
     card, recipe = plug_in(map(int, options.capability.split("."))), sn.recipes.get(options.recipe)
     if options.without_nvmath:
+        import_module("cupy_backends.cuda.libs.cublas")  # this CuPy's own products need it, unlike those of 14.0
         sys.modules.update(dict.fromkeys(["nvmath", "nvmath.bindings", "nvmath.bindings.cublas"]))
     with mock.patch.object(Gpu, "repeating", lambda self, run, *_, **__: run), warnings.catch_warnings(action="ignore"):
         steps = {"uncaptured": settled_step(card, recipe, "gpu")}

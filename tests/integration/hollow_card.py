@@ -1,7 +1,7 @@
 """A card that accepts work and does none, so that the real CuPy and nvmath run without a GPU.
 
 Both reach CUDA through Cython modules that export tables of C functions. `plug_in` points those tables at a
-HollowCard. All that CuPy itself does is then real: dispatch, copies of operands, memory pools and its guards on capture.
+HollowCard. All that CuPy itself does is then real: dispatch, copies, memory pools and its guards on capture.
 Whatever is read back from the card is zero.
 """
 

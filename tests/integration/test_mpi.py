@@ -26,6 +26,17 @@ def die(self, epoch, logs):
 sn.callbacks.BackupAndRestore.on_epoch_begin = die
 runpy.run_path(sys.argv.pop(1), run_name="__main__")
 """
+NOTING_CARDS = """
+import pathlib, sys, simulated_gpu, scratchnet as sn
+from helpers import blobs, small_cnn
+sys.modules.update(simulated_gpu.modules())
+card, used, launch = simulated_gpu.card, set(), simulated_gpu.card.launch
+card.spec.cards, card.launch = 2, lambda work: (used.add(card.spec.in_use), launch(work))
+model = small_cnn(device="gpu")  # before MPI starts
+with sn.mpi.world() as cluster:
+    model.fit(*blobs(6), 6, verbose=0, cluster=cluster)
+    pathlib.Path(str(cluster.rank)).write_text(str(used))
+"""
 
 
 def mpiexec(*programs, options=()):
@@ -81,10 +92,21 @@ def test_the_example_resumes_after_a_rank_is_killed_and_only_the_first_writes(tm
     assert list(second.iterdir()) == []
 
 
-def test_processes_on_a_machine_take_its_cards_in_turn(double, monkeypatch):
-    monkeypatch.setattr(card.spec, "cards", 2)
-    chosen = []
-    for place in (1, 2, 3, 0):
-        get_device("gpu").choose_card(place)
-        chosen.append(card.spec.in_use)
-    assert chosen == [1, 0, 1, 0]
+@pytest.mark.parametrize("options", [(), ("-pmi-port",)])
+def test_ranks_take_the_cards_in_turn_before_they_launch_anything(tmp_path, options):
+    result = mpiexec(*[(tmp_path, ["-c", NOTING_CARDS])] * 3, options=options)
+    assert result.returncode == 0, result.stderr
+    assert [(tmp_path / str(rank)).read_text() for rank in range(3)] == ["{0}", "{1}", "{0}"]
+
+
+@pytest.mark.parametrize(
+    ("variables", "chosen"),
+    [({"SLURM_LOCALID": "2"}, 2), ({"SLURM_LOCALID": "2", "OMPI_COMM_WORLD_LOCAL_RANK": "5"}, 1), ({}, 3)],
+)
+def test_the_innermost_launcher_chooses_the_card_and_without_one_the_user(double, monkeypatch, variables, chosen):
+    monkeypatch.setattr(card.spec, "cards", 4)
+    monkeypatch.setattr(card.spec, "in_use", 3)
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    get_device("gpu")
+    assert card.spec.in_use == chosen
