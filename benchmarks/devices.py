@@ -45,6 +45,7 @@ class Scope(NamedTuple):
     layers: Sequence[str]
     work: float  # of a pass on the CPU, in multiply-adds forward
     passes: int
+    batch_size: int | None = None  # in place of each network's own
 
 
 def found_card() -> bool:
@@ -123,7 +124,7 @@ def speed_table(title: str, speeds: Speeds, columns: Columns) -> str:
 def compare(scope: Scope, ours: Columns, peers: Columns) -> dict[str, Speeds]:
     """Print each table as soon as it is complete."""
 
-    def case(network: str, batch_size: int | None = None) -> Entry:
+    def case(network: str, batch_size: int | None = scope.batch_size) -> Entry:
         return Entry(OURS, network, scope.work, batch_size=batch_size, most_steps=MOST_STEPS)
 
     first, sections = scope.recipes[0], {}
@@ -148,7 +149,7 @@ def main() -> None:
     options = parser.parse_args()
     scope = Scope(list(sn.recipes.RECIPES), [2**power for power in range(11)], list(layer_kinds()), 1e10, 3)
     if options.tiny:
-        scope = Scope(["sprint"], [1, 4], ["Identity"], 1, 1)
+        scope = Scope(["sprint"], [1], ["Identity"], work=1, passes=1, batch_size=4)
     recipes = [sn.recipes.get(name).name for name in options.recipes]
     scope = scope._replace(recipes=recipes or scope.recipes, passes=options.passes or scope.passes)
 

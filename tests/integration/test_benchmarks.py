@@ -64,7 +64,7 @@ def test_devices_checks_counts_and_times_the_simulated_card(double, tmp_path):
     printed = run_tiny(Path(__file__).with_name("devices_simulated.py"), tmp_path, "--no-peers")
     assert "The GPU agrees with the CPU." in printed
     assert "GFLOP" in printed
-    assert numbers_in_rows(printed) == [3] * 8
+    assert numbers_in_rows(printed) == [3] * 6
 
 
 def test_devices_gives_the_cpu_half_with_no_card_no_pytorch_and_no_resource_module(tmp_path):
@@ -72,12 +72,12 @@ def test_devices_gives_the_cpu_half_with_no_card_no_pytorch_and_no_resource_modu
     printed = run_tiny(BENCHMARKS / "devices.py", tmp_path)
     assert "CPU half only" in printed
     assert "--device" not in printed
-    assert numbers_in_rows(printed) == [1] * 8
+    assert numbers_in_rows(printed) == [1] * 6
 
 
 def test_pytorch_joins_devices_even_for_residual_blocks(tmp_path):
     printed = run_tiny(BENCHMARKS / "devices.py", tmp_path, "champion", CUDA_VISIBLE_DEVICES="")
-    assert numbers_in_rows(printed) == [2] * 2 + [1] * 6
+    assert numbers_in_rows(printed) == [2] * 2 + [1] * 4
 
 
 def test_every_kind_of_layer_has_a_network_that_trains():
