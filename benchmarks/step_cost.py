@@ -42,7 +42,7 @@ def step_cost(recipe: str) -> Counter[str]:
     with mock.patch.multiple(Gpu, calls=counted_calls, repeating=lambda gpu, run, *_, **__: run):
         chosen = network(f"recipe {recipe}", "gpu")
         x, y = chosen.examples(work=0)
-        for _ in range(2):  # the first also tries the substitutes
+        for _ in range(3):  # the first is traced, and the second would be captured
             total.clear()
             chosen.model.train_on_batch(x[: chosen.batch_size], y[: chosen.batch_size])
     return total

@@ -63,7 +63,7 @@ def numbers_in_rows(printed):
 def test_devices_checks_counts_and_times_the_simulated_card(double, tmp_path):
     printed = run_tiny(Path(__file__).with_name("devices_simulated.py"), tmp_path, "--no-peers")
     assert "The GPU agrees with the CPU." in printed
-    assert "GFLOP" in printed
+    assert all(map(float, re.search(r"^sprint +(\d+) +([\d.]+) +(\d+)$", printed, re.MULTILINE).groups()))
     assert numbers_in_rows(printed) == [3] * 6
 
 

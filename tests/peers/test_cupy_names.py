@@ -16,6 +16,8 @@ def test_functions_exist_with_their_keywords(name):
     function = getattr(cupy, name)
     if name in UFUNCS:
         assert isinstance(function, cupy.ufunc)
+    elif name == "pad":  # it takes **kwargs, and lists those that it allows
+        assert all(f"'{keyword}'" in inspect.getsource(function) for keyword in FUNCTIONS[name])
     elif name != "matmul":  # a gufunc, which shows no signature
         assert FUNCTIONS[name] <= inspect.signature(function).parameters.keys()
 
@@ -28,7 +30,7 @@ def test_methods_exist_with_their_keywords(name):
 
 def test_the_rest_exists():
     assert callable(cupy.add.at)
-    assert re.match(r".*ndarray\(shape, dtype=\w+, memptr=None, strides=None", cupy.ndarray.__doc__.strip())
+    assert re.match(r".*(ndarray|__init__)\(shape, dtype=\w+, memptr=None, strides=None", cupy.ndarray.__doc__.strip())
     assert hasattr(cupy.cuda.MemoryPointer, "__add__")
     assert callable(cupy.cuda.runtime.getDeviceProperties)
     assert callable(cupy.RawModule.get_function)
