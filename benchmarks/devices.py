@@ -20,6 +20,7 @@ from devices_chart import TASKS, Speeds, draw_chart
 from engines import OURS
 from networks import layer_kinds
 from step_cost import cost_table
+from tqdm import tqdm
 
 import scratchnet as sn
 from scratchnet.backend import GpuUnavailableError, get_device
@@ -133,7 +134,8 @@ def compare(scope: Scope, ours: Columns, peers: Columns) -> dict[str, Speeds]:
         (f"Batch size of {first}", {str(size): case(f"recipe {first}", size) for size in scope.batch_sizes}, ours),
         ("Layer, in a small network", {name: case(f"layer {name}") for name in scope.layers}, ours),
     ]:
-        sections[title] = {name: measure(entry, columns, scope.passes) for name, entry in cases.items()}
+        timed = tqdm(cases.items(), title, leave=False, disable=None)  # a bar, on a terminal only
+        sections[title] = {name: measure(entry, columns, scope.passes) for name, entry in timed}
         print(f"\n{speed_table(title, sections[title], columns)}")
     print("The row Identity is that network alone.")
     return sections
@@ -147,7 +149,7 @@ def main() -> None:
     parser.add_argument("--no-peers", action="store_true", help="leave PyTorch out")
     parser.add_argument("--chart", type=Path, default="runs/devices.png", help="default: %(default)s")
     options = parser.parse_args()
-    scope = Scope(list(sn.recipes.RECIPES), [2**power for power in range(11)], list(layer_kinds()), 1e10, 3)
+    scope = Scope(list(sn.recipes.RECIPES), [2**power for power in range(11)], list(layer_kinds()), 5e9, 3)
     if options.tiny:
         scope = Scope(["sprint"], [1], ["Identity"], work=1, passes=1, batch_size=4)
     recipes = [sn.recipes.get(name).name for name in options.recipes]
