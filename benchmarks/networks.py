@@ -66,7 +66,7 @@ def network(name: str, device: str = "cpu") -> Network:
 
 def description(name: str) -> str:
     """Such as "32×32×3, batch 64: c17k3s2 bn pool"."""
-    model, batch_size = network(name)
+    model, batch_size, _ = network(name)
     words = []
     for layer in model.layers:
         if isinstance(layer, layers.Conv2D):

@@ -33,7 +33,7 @@ def published(data: sn.data.Competition, seed: int) -> tuple[float, np.ndarray]:
 
     assert data.test
     torch.manual_seed(seed)
-    model, batch_size = network("sprint")
+    model, batch_size, _ = network("sprint")
     twin = torch_twin(model).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     x, test = (torch.tensor(part.images).permute(0, 3, 1, 2).float() for part in (data.train, data.test))
     labels, batches = torch.tensor(data.train.labels), torch.randperm(len(x)).split(batch_size)
