@@ -17,7 +17,6 @@ class Cluster:
 
     rank, size = 0, 1
     writes_files = True  # in one process of the whole job
-    place_on_machine = 0  # among the job's processes there
 
     def add_up(self, values: np.ndarray) -> None:
         """Replace `values` by their sum over the processes."""

@@ -95,10 +95,6 @@ class Device(ABC):
         """Where arithmetic on them is slow, replace the values that are about to become subnormal by zero."""
         return
 
-    def choose_card(self, index: int) -> None:
-        """Where a machine has several such devices, have this thread use the one for its `index`-th process."""
-        return
-
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return type(self), ()  # a copied or pickled model gets fresh devices
 

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from scratchnet.backend.cuda import generate, launch
+from scratchnet.backend.cuda.cards import take_own_card
 from scratchnet.backend.cuda.cublas import Cublas
 from scratchnet.backend.cuda.graph import Graph, tried_graph
+from scratchnet.backend.cuda.install import install_hint
 from scratchnet.backend.device import Array, Call, Costs, Device, Shape, Stretch, Work
 
 # From each compute capability on, for a typical card: float32 TFLOP/s, GB/s, and how many times as fast TF32 is.
@@ -34,13 +36,14 @@ class Gpu(Device):
         try:
             import cupy
 
+            take_own_card(cupy)
             # CuPy loads the driver, its compiler and cuBLAS at first use, so use each once.
             probe = cupy.ones((2, 2), dtype=np.float32) + 1
             cupy.asnumpy(probe @ probe)
         except Exception as error:
             raise GpuUnavailableError(
                 f"No usable GPU. {type(error).__name__}: {error}\n"
-                'With an NVIDIA card and driver, install CuPy: pip install "cupy-cuda12x[ctk]"\n'
+                f"{install_hint()}\n"
                 'To run without a GPU, pass --device cpu (device="cpu" in Python).'
             ) from error
         self.xp = cupy
@@ -95,9 +98,6 @@ class Gpu(Device):
 
     def _without_graph(self, reason: str) -> None:
         warnings.warn(f"{reason}, so this model runs uncaptured, which is slower.", stacklevel=1)
-
-    def choose_card(self, index: int) -> None:
-        self.xp.cuda.Device(index % self.xp.cuda.runtime.getDeviceCount()).use()
 
     def has_room_for(self, size: int) -> bool:
         free = self.xp.cuda.runtime.memGetInfo()[0] + self.xp.get_default_memory_pool().free_bytes()

@@ -20,7 +20,7 @@ def importable(monkeypatch):
     monkeypatch.syspath_prepend(BENCHMARKS)
 
 
-@pytest.mark.parametrize(("device", "part"), [("gpu", "layers"), ("gpu-graph", "layers"), ("gpu-graph", "recipes")])
+@pytest.mark.parametrize(("device", "part"), [("gpu-graph", "layers"), ("gpu", "recipes")])
 def test_the_gpu_check_passes_on_the_double(double, device, part):
     from gpu_check import check
 

@@ -7,8 +7,8 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-from cupy.cuda import nvrtc
 from helpers import normal, run_layer, small_cnn
+from integration import nvrtc12 as nvrtc
 from simulated_gpu import kernels
 from simulated_gpu.arrays import wrapped
 

@@ -20,10 +20,10 @@ from scratchnet.backend.cluster import ALONE
 SCRIPT = Path(__file__).with_name("mpi_fit.py")
 KILLED_IN_SECOND_EPOCH = """
 import os, runpy, sys, scratchnet as sn
-def die(self, epoch, logs):
-    if epoch == 1 and os.environ["PMI_RANK"] == "1":
+def die(self, batch, logs):
+    if (self.run.next_epoch, batch) == (1, 1) and os.environ["PMI_RANK"] == "1":
         os.kill(os.getpid(), 9)
-sn.callbacks.BackupAndRestore.on_epoch_begin = die
+sn.callbacks.BackupAndRestore.on_train_batch_begin = die
 runpy.run_path(sys.argv.pop(1), run_name="__main__")
 """
 NOTING_CARDS = """

@@ -72,7 +72,7 @@ def kernel_of(stretch: Stretch) -> Kernel:
         return f"a{len(arguments) - 1}"
 
     index = np.uint32 if size < 2**32 else np.uint64  # 32 bits divide much faster
-    lines = [f"{C_TYPES[np.dtype(index).name]} i0 = i;"]
+    lines = [f"{C_TYPES[np.dtype(index).name]} i0 = i;"] if sizes else []
     for axis in range(len(sizes) - 1, 0, -1):
         length = argument(index(sizes[axis]))
         lines.append(f"const auto i{axis} = i0 % {length}; i0 /= {length};")
