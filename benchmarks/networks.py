@@ -11,7 +11,7 @@ import scratchnet as sn
 from scratchnet import layers
 from scratchnet.gradient_check.samples import one_of_each
 
-NAMED = ("wide5", "deep9", "compact4", "sprint")
+NAMED = ("wide5", "deep9", "compact4", "sprint", "resnet18")
 LAYER_CHANNELS = 32
 MOST_BATCH_VALUES = 4e7  # activations in one batch of a drawn network
 
@@ -25,9 +25,9 @@ class Network(NamedTuple):
     def work(self) -> float:
         """Roughly what one image costs, in multiply-adds."""
         total = 0
-        for layer in self.model.layers:
+        for layer in self.model.walk():
             shape = layer.output_shape or ()
-            total += math.prod(shape[:-1]) * layer.count_params() + 100 * math.prod(shape)
+            total += math.prod(shape[:-1]) * sum(weight.value.size for weight in layer.own_weights.values()) + 100 * math.prod(shape)
         return total
 
     def examples(
@@ -53,6 +53,8 @@ def network(name: str, device: str = "cpu") -> Network:
         return _drawn(random.Random(int(name)), device)
     if name.startswith("layer "):
         return _around(layer_kinds()[name.removeprefix("layer ")], device)
+    if name == "resnet18":
+        return Network(_classifier((224, 224, 3), _resnet18(), device), 32)
     if name != "sprint":
         recipe = sn.recipes.get(name.removeprefix("recipe "))
         return Network(recipe.model(device=device, rows=10**9), recipe.batch_size)  # so that no schedule ends
@@ -91,6 +93,17 @@ def _around(layer: layers.Layer, device: str) -> Network:
     """The layer meets 28×28×32 values that are made on the device, and has a gradient to pass back."""
     mean = [layers.Reshape((1, -1, LAYER_CHANNELS)), layers.GlobalAveragePooling2D()]
     return Network(_classifier((28, 28, 1), [layers.Conv2D(LAYER_CHANNELS, 1), layer, *mean], device), 128)
+
+
+def _resnet18() -> list[layers.Layer]:
+    def normalized(filters: int, size: int, stride: int = 1) -> list[layers.Layer]:
+        return [layers.Conv2D(filters, size, stride, "same", use_bias=False), layers.BatchNormalization()]
+
+    stack = [*normalized(64, 7, 2), layers.ReLU(), layers.MaxPooling2D(3, 2, "same")]
+    for filters, stride in zip((64, 64, 128, 128, 256, 256, 512, 512), (1, 1, 2, 1, 2, 1, 2, 1), strict=True):
+        body = [*normalized(filters, 3, stride), layers.ReLU(), *normalized(filters, 3)]
+        stack += [layers.Residual(body, normalized(filters, 1, 2) if stride == 2 else None), layers.ReLU()]
+    return [*stack, layers.GlobalAveragePooling2D()]
 
 
 def _drawn(rng: random.Random, device: str) -> Network:

@@ -173,7 +173,7 @@ class Sequential(Trainable):
         with self.engine() as engine, Progress("Evaluating", feed.steps, _verbosity(verbose)) as progress:
             logs = score(self, engine, feed.epoch(), progress)
             progress.finish(logs)
-        self.release_memory()  # its traces hold on to this call's data
+        self.release_memory()  # on a GPU, its traces hold on to this call's data
         return _reported(logs, return_dict)
 
     def predict(self, x: ArrayLike, batch_size: int | None = None, verbose: int | str = "auto") -> np.ndarray:
@@ -182,7 +182,8 @@ class Sequential(Trainable):
         out = np.empty((len(x), *output_shape), self.dtype)
         with self.engine() as engine:
             size = engine.inference_batch_size if batch_size is None else whole_number("batch_size", batch_size)
-            with Progress("Predicting", ceil_div(len(x), size), _verbosity(verbose)) as progress:
+            engine.expect(steps := ceil_div(len(x), size))
+            with Progress("Predicting", steps, _verbosity(verbose)) as progress:
                 for start in range(0, len(x), size):
                     out[start : start + size] = to_host(engine.predict(x[start : start + size]))
                     progress.advance(min(size, len(x) - start))

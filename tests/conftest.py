@@ -1,5 +1,6 @@
 import sys
-from contextlib import nullcontext
+from contextlib import contextmanager
+from functools import partial
 
 import pytest
 import simulated_gpu
@@ -7,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 import scratchnet as sn
 from scratchnet.backend import get_device
+from scratchnet.backend.cores import claim_cores
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=25, suppress_health_check=list(HealthCheck)
@@ -54,10 +56,18 @@ def tiny_blocks(monkeypatch):
 
 @pytest.fixture
 def workers(monkeypatch):
-    """workers(n) makes every batch, however small, split over n threads."""
+    """workers(n) makes every batch, however small, split over n threads: by its rows, or else piece by piece."""
 
-    def use(count):
-        monkeypatch.setattr("scratchnet.engine.engine.claim_cores", lambda: nullcontext(count))
-        monkeypatch.setattr("scratchnet.engine.engine.THREAD_VALUES", 1e-9)
+    @contextmanager
+    def claiming(count):
+        with claim_cores():
+            yield count
+
+    def use(count, by_rows=True):
+        monkeypatch.setattr("scratchnet.engine.crew.VALUES_PER_WEIGHT", 0 if by_rows else 1e9)
+        monkeypatch.setattr("scratchnet.backend.cpu.division.LEAST_VALUES", 1)
+        monkeypatch.setattr("scratchnet.backend.cpu.division.LEAST_MULTIPLY_ADDS", 1)
+        monkeypatch.setattr("scratchnet.engine.engine.claim_cores", partial(claiming, count))
+        monkeypatch.setattr("scratchnet.engine.crew.THREAD_VALUES", 1e-9)
 
     return use

@@ -63,7 +63,12 @@ class Device(ABC):
     inference_values: int  # in a worker's widest activation, when the batch size is ours to choose
     window_kernels: Any = None  # its own im2col and col2im, if it has them
 
+    sharers = 1  # workers that will divide each piece of the work that is being traced
+
     to_host = staticmethod(lambda array: to_host(array))
+
+    def __init__(self) -> None:
+        self.pool: list[Array] = []  # pieces of working memory, which all its programs share
 
     @abstractmethod
     def view(self, memory: Array, offset: int, shape: Shape, strides: Shape | None, dtype: np.dtype) -> Array:

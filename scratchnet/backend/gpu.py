@@ -33,6 +33,7 @@ class Gpu(Device):
     window_kernels = launch
 
     def __init__(self) -> None:
+        super().__init__()
         try:
             import cupy
 

@@ -98,6 +98,13 @@ def share(rows: range, rank: int, count: int) -> range:
     return rows[len(rows) * rank // count : len(rows) * (rank + 1) // count]
 
 
+def play(calls: Sequence[Call]) -> None:
+    with np.errstate(all="ignore"):  # an overflow is reported once, as a loss that is not finite
+        np.setbufsize(BUFFER_VALUES)
+        for call in calls:
+            call()
+
+
 class Workers:
     """The calling thread is the first worker. The others start at first use, and end with `stop`."""
 
@@ -105,13 +112,14 @@ class Workers:
         self._inboxes: list[SimpleQueue[tuple[Call | None, SimpleQueue[None]]]] = []
 
     def run(self, tasks: Sequence[Call], meeting: Meeting) -> None:
+        if len(tasks) == 1:
+            tasks[0]()
+            return
         errors: list[BaseException] = []
 
         def work(task: Call) -> None:
             try:
-                with np.errstate(all="ignore"):  # an overflow is reported once, as a loss that is not finite
-                    np.setbufsize(BUFFER_VALUES)
-                    task()
+                task()
             except BaseException as error:
                 errors.append(error)  # before the others learn of it, so the first error is the cause
                 meeting.abort()

@@ -1,37 +1,33 @@
 """Running batches through a model: choosing the workers, tracing a step once, and playing it for every batch."""
 
 import math
-import operator
-import warnings
+import time
 import weakref
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from scratchnet.backend import Array, Device, Step, get_device, module_of
+from scratchnet.backend import Array, Device, Step, module_of
 from scratchnet.backend.cluster import ALONE, Cluster
 from scratchnet.backend.cores import claim_cores
 from scratchnet.backend.device import Call, on_host
-from scratchnet.backend.workers import Meeting, Shard, Workers, share
-from scratchnet.config import Configurable, is_built_in
+from scratchnet.backend.workers import Shard
 from scratchnet.engine import jobs
 from scratchnet.engine.batch import Batch, Examples
 from scratchnet.engine.clock import Clock
 from scratchnet.engine.convolution.cost import cheapest_transforms
-from scratchnet.engine.fuse import Pool, compiled
+from scratchnet.engine.crew import Crew
 from scratchnet.engine.plan import Planner
-from scratchnet.engine.stand_ins import TracedShard, attributes, culprit, is_traceable
-from scratchnet.engine.trace import Trace, TraceError
+from scratchnet.engine.program import Program, traced_program
+from scratchnet.engine.watch import Watch
 from scratchnet.layers import Chain, Layer
 from scratchnet.losses import Loss
 from scratchnet.optimizers import Optimizer
 
-THREAD_VALUES = 100_000  # activations that take as long as one more thread holds up the others
 MOST_FULL_SHARES = 8  # more workers than this divide the same rows, so that a prediction's memory is bounded
 EAGER_BATCH_SIZE = 32
 MOST_PROGRAMS = 16
@@ -39,14 +35,14 @@ FLUSH_EVERY = 64  # iterations
 
 
 @dataclass
-class _Program:
-    """A traced job. It reads `batch` and writes `results`."""
+class _Prepared:
+    """A program that reads `batch`."""
 
     batch: Batch
-    results: list[Array]
+    program: Program
     play: Call
-    obstacle: str | None
-    state: list[Array]  # all that it changes and that outlives it
+    workers: int
+    obstacle: str | None  # to playing it anywhere but in this interpreter
     runs: int = 0
 
 
@@ -56,12 +52,12 @@ class Engine:
     def __init__(
         self, model: Layer, device: Device, dtype: np.dtype, cluster: Cluster = ALONE, planner: Planner | None = None
     ) -> None:
-        self._model = weakref.ref(model)  # a model keeps its idle engine
+        self._model: Any = weakref.ref(model)  # a model keeps its idle engine
         self.device, self.dtype, self.cluster, self.eager = device, dtype, cluster, False
-        self._given_planner, self._clock, self._workers = planner, Clock(device), Workers()
-        self._places: list[tuple[Device, Pool]] = []  # each worker's device and memory
-        self._meetings: dict[int, Meeting] = {}
-        self._forget()
+        self._given_planner, self._clock, self._crew = planner, Clock(device), Crew(device)
+        self._chains: dict[jobs.Predict, Chain]
+        self._prepared: dict[Hashable, _Prepared]
+        self._start_afresh()
 
     @contextmanager
     def running(self) -> Iterator["Engine"]:
@@ -71,7 +67,14 @@ class Engine:
             try:
                 yield self
             finally:
-                self._workers.stop()
+                self._crew.steps_ahead = 0
+                self._crew.threads.stop()
+                if self._crew.has_weights:
+                    self._start_afresh()
+
+    def expect(self, steps: int) -> None:
+        """Say how many batches are about to come. Worker processes repay their start only if those are many."""
+        self._crew.steps_ahead = steps
 
     @property
     def inference_batch_size(self) -> int:
@@ -95,18 +98,17 @@ class Engine:
         (scores,) = self.run(jobs.Train(loss, optimizer, self._clock), batch, steps_taken, optimizer)
         self._clock.expect_tick()
         optimizer.iterations += 1
-        for weight in self._model().trainable_weights if optimizer.iterations % FLUSH_EVERY == 0 else ():  # type: ignore[union-attr]
+        for weight in self._model().trainable_weights if optimizer.iterations % FLUSH_EVERY == 0 else ():
             self.device.flush_subnormals(optimizer.slots(weight))  # a dead unit's averages decay into them
         return self._of_cluster(scores, batch.size)
 
     def run(self, job: jobs.Predict, batch: Batch, steps_taken: int = 0, optimizer: Any = None) -> list[Array]:
         if job.training:
-            self._clock.set(
-                steps_taken, *((optimizer.iterations + 1, optimizer.learning_rate) if optimizer else (0, 0))
-            )
+            rates = (optimizer.iterations + 1, optimizer.learning_rate) if optimizer else (0, 0)
+            self._clock.set(steps_taken, *rates)
         if job not in self._chains:
-            self._chains[job] = job.chain(self._model())  # type: ignore[arg-type]
-            self._watch([each for each in vars(job).values() if isinstance(each, Loss | Optimizer)])
+            self._chains[job] = job.chain(self._model())
+            self._watch.add(self._model(), [each for each in vars(job).values() if isinstance(each, Loss | Optimizer)])
         try:
             return self._run_eagerly(job, batch) if self._is_eager else self._play(job, batch)
         except MemoryError as error:
@@ -117,85 +119,59 @@ class Engine:
             ) from error
 
     def _run_eagerly(self, job: jobs.Predict, batch: Batch) -> list[Array]:
-        (shard,) = self._shards(batch.size, most=1)
+        (shard,), _ = self._shards(batch.size, cores=1)
         with np.errstate(all="ignore"):
-            results = self._step(job, self._chains[job], batch.own_copy(self.device), shard)
-        self._seen = self._attributes()  # what a layer changes itself needs no new start
+            results = self._step(job, batch.own_copy(self.device), self._chains[job], shard)
+        self._watch.add(self._model())  # what a layer changes itself needs no new start
         return results
 
-    def _step(self, job: jobs.Predict, chain: Chain, batch: Batch, shard: Shard) -> list[Array]:
+    def _step(self, job: jobs.Predict, batch: Batch, chain: Chain, shard: Shard) -> list[Array]:
         number = shard.stand_in(self._clock.steps_taken)
         step = Step(shard, self.dtype, training=job.training, with_backward=job.with_backward, number=number)
         return job.run(chain, shard.stand_in(batch).take(slice(shard.rows.start, shard.rows.stop)), step)
 
     def _play(self, job: jobs.Predict, batch: Batch) -> list[Array]:
-        if program := self._programs.pop(key := (job, batch.form, self._cores), None):
-            program.batch.overwrite(batch, self.device)
+        if ready := self._prepared.pop(key := (job, batch.form, self._cores), None):
+            ready.batch.overwrite(batch, self.device)
         else:
-            program = self._compile(job, batch.own_copy(self.device))
-        if program.runs == 1:
-            for result in program.results:  # so that the last ones cannot pass for new
-                result.fill(0)
-            program.play = self.device.repeating(program.play, program.obstacle, program.state)
-        else:
-            program.play()
-        program.runs += 1
-        self._programs[key] = program  # as the most recent
-        if len(self._programs) > MOST_PROGRAMS:
-            del self._programs[next(iter(self._programs))]
-        return program.results
-
-    def _compile(self, job: jobs.Predict, batch: Batch) -> _Program:
-        shards = self._shards(batch.size, self._cores)
+            ready = self._compile(job, batch.own_copy(self.device))
+        start, results = time.perf_counter(), ready.program.results
         try:
-            traced = [self._trace(job, batch, shard) for shard in shards]
-            if not any(key[0] == job for key in self._programs):  # type: ignore[index]
-                self._trace(job, batch, shards[0], earlier=traced[0][0].trace)[0].trace.clear()
-        except Exception as error:
-            if isinstance(error, MemoryError | Warning) or (kind := type(culprit(error))) in (
-                type(None),
-                *self._refused,
-            ):
-                raise
-            reason = (
-                f"{kind.__name__} cannot be traced: {error.args[0] if isinstance(error, TraceError) else repr(error)}"
-            )
-            if not is_built_in(kind):
-                raise ValueError(f"{reason}. Change that, or set traceable = False.") from error
-            warnings.warn(f"{reason}. So its code runs at every step.", stacklevel=1)  # as when a reader edits it
-            self._refused.add(kind)
-            self._watch([])
-            return self._compile(job, batch)
-        results = []
-        for parts in zip(*(values for _, values in traced), strict=True):
-            stops = list(accumulate(map(len, parts)))
-            results.append(self.device.xp.empty((stops[-1], *parts[0].shape[1:]), dtype=parts[0].dtype))
-            for part, stop in zip(parts, stops, strict=True):
-                part.trace.deliver(part, results[-1][stop - len(part) : stop])
-        written = {out.memory: out.memory.array for op in traced[0][0].trace.ops for out in op.outputs}
-        state = [array for array in written.values() if array is not None]
-        tasks = [
-            partial(_play, compiled(shard.trace, pool))
-            for (shard, _), (_, pool) in zip(traced, self._places, strict=False)
-        ]
-        obstacles = [f"{type(each).__name__} is not traceable" for each in traced[0][0].untraced]
-        obstacles += ["MPI passes through the host"] * (self.cluster.size > 1)
-        return _Program(
-            batch, results, partial(self._workers.run, tasks, shards[0].meeting), next(iter(obstacles), None), state
-        )
+            if ready.runs == 1:
+                for result in results:  # so that the last ones cannot pass for new
+                    result.fill(0)
+                ready.play = self.device.repeating(ready.play, ready.obstacle, ready.program.written)
+            else:
+                ready.play()
+        except BaseException:
+            self._start_afresh()  # which ends any worker processes
+            raise
+        ready.runs += 1
+        self._prepared[key] = ready  # as the most recent
+        if len(self._prepared) > MOST_PROGRAMS:
+            del self._prepared[next(iter(self._prepared))]
+        is_movable = ready.workers > 1 and ready.runs > 1 and not ready.obstacle
+        if is_movable and self._crew.wants_change(time.perf_counter() - start, self._cores):
+            self._move_to_processes(job)
+        return results
 
-    def _trace(
-        self, job: jobs.Predict, batch: Batch, real: Shard, earlier: Trace | None = None
-    ) -> tuple[TracedShard, list[Array]]:
-        shard = TracedShard(real, earlier, self._refused)
-        chain, _ = shard.stand_in((self._chains[job], tuple(vars(job).values())))
-        self._planner.plan(chain)
-        before = {key: attributes(each) for key, (_, each) in shard.copies.items() if isinstance(each, Configurable)}
-        with np.errstate(all="ignore"):
-            results = self._step(job, chain, batch, shard)
-        shard.check_copies(before)
-        shard.copies.clear()
-        return shard, results
+    def _compile(self, job: jobs.Predict, batch: Batch) -> _Prepared:
+        shards, workers = self._shards(batch.size, self._cores)
+        code, helpers, is_new = partial(self._step, job, batch), tuple(vars(job).values()), job not in self._traced
+        program = traced_program(code, self._chains[job], helpers, shards, self._planner, self._refused, is_new)
+        self._traced.add(job)
+        self._watch.add(self._model())
+        obstacles = [f"{type(each).__name__} is not traceable" for each in program.untraced]
+        obstacles += ["MPI passes through the host"] * (self.cluster.size > 1)
+        play = self._crew.player(program, workers, batch.size * sum(self._sizes), stays_here=bool(obstacles))
+        return _Prepared(batch, program, play, workers, next(iter(obstacles), None))
+
+    def _move_to_processes(self, job: jobs.Predict) -> None:
+        if isinstance(job, jobs.Train) and self._crew.steps_ahead:  # too much to copy back and forth at each step
+            weights, slots = self._model().all_weights, job.optimizer._slots
+            self._crew.share_out([*((vars(each.layer), each.name) for each in weights), *((slots, w) for w in slots)])
+            self._watch.add(self._model())
+        self._prepared, self._chains = {}, {}
 
     def _of_cluster(self, scores: Array, rows: int) -> Array:
         if self.cluster.size == 1:
@@ -204,63 +180,33 @@ class Engine:
         on_host(self.cluster.add_up, total := scores.sum(axis=0, keepdims=True) * (not repeated))
         return total
 
-    def _shards(self, rows: int, most: int) -> list[Shard]:
-        """Arithmetic divides among n threads but their turns at the interpreter add up, so the best n is a root."""
+    def _shards(self, rows: int, cores: int) -> tuple[list[Shard], int]:
         cluster = self.cluster if rows >= self.cluster.size else ALONE  # too few to share: each process takes all
-        own = share(range(rows), cluster.rank, cluster.size)
-        count = max(1, min(len(own), most, math.isqrt(int(len(own) * sum(self._sizes) / THREAD_VALUES))))
-        self._places += [(get_device(self.device.name), []) for _ in range(count - len(self._places))]
-        meeting = self._meetings.setdefault(count, Meeting(count))
-        return [Shard(self._places[n][0], share(own, n, count), rows, n, meeting, cluster) for n in range(count)]
+        return self._crew.shards(rows, cluster, cores, sum(self._sizes), self._model().count_params())
 
     @property
     def _is_eager(self) -> bool:
         return self.eager or getattr(self._model(), "run_eagerly", False)
 
-    def _forget(self) -> None:
-        model: Any = self._model()
+    def _notice_changes(self) -> None:
+        if self._watch.sees_change(self._model()) or self._crew.is_inherited:
+            self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self._crew.disband()
+        model, xp = self._model(), self.device.xp
         for weight in model.all_weights:
-            value = weight.value if module_of(weight.value) is self.device.xp else weight.numpy()
+            value = weight.value
             if np.shape(value) != weight.shape:
                 raise ValueError(f"{weight.path} must keep its shape {weight.shape}; it was set to {np.shape(value)}.")
-            is_ready = module_of(weight.value) is self.device.xp and getattr(value, "dtype", None) == self.dtype
-            if not (is_ready and value.flags.c_contiguous and getattr(value.flags, "writeable", True)):
-                setattr(
-                    weight.layer, weight.name, self.device.xp.asarray(np.array(weight.numpy(), self.dtype, order="C"))
-                )
+            fits = module_of(value) is xp and getattr(value, "dtype", None) == self.dtype and value.flags.c_contiguous
+            if not (fits and getattr(value.flags, "writeable", True)):
+                setattr(weight.layer, weight.name, xp.asarray(np.array(weight.numpy(), self.dtype, order="C")))
             if weight.regularizer:
                 weight.regularizer = weight.regularizer  # an object, if it was set to a name
         self._planner = self._given_planner or Planner(partial(cheapest_transforms, self.device.costs))
         self._sizes = [math.prod(layer.output_shape) for layer in model.walk() if layer.output_shape] or [1]
-        self._chains: dict[jobs.Predict, Chain] = {}
-        self._programs: dict[Hashable, _Program] = {}
+        self._prepared, self._chains = {}, {}
+        self._traced: set[jobs.Predict] = set()
         self._refused: set[type] = set()
-        self._watched: dict[Any, bool] = {}  # and whether each is traced
-        self._watch([*list(model.walk())[1:], *(weight.regularizer for weight in model.weights if weight.regularizer)])
-
-    def _watch(self, objects: list[Any]) -> None:
-        self._watched |= {each: is_traceable(each) for each in objects}
-        self._seen = self._attributes()
-
-    def _notice_changes(self) -> None:
-        """A trace holds the settings of its time, and callers may change any, even during `fit`."""
-        now = self._attributes()
-        if len(now) != len(self._seen) or not all(map(operator.is_, now, self._seen)):
-            self._forget()
-
-    def _attributes(self) -> list[Any]:
-        values = attributes(self._model())
-        for each, is_traced in self._watched.items():
-            if is_traced and type(each) not in self._refused:
-                values += attributes(each)
-            elif isinstance(each, Layer):
-                values += [each.trainable, *each.inner_layers()]
-                values += [part for weight in each.own_weights.values() for part in (weight.value, weight.regularizer)]
-            else:
-                values.append(getattr(each, "_slots", None))
-        return values
-
-
-def _play(calls: list[Call]) -> None:
-    for call in calls:
-        call()
+        self._watch = Watch(model, self._refused)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from scratchnet.backend import Array, Shape
+from scratchnet.backend import Array, Shape, module_of
 from scratchnet.backend.device import WHERE
 from scratchnet.engine.trace import FUNCTIONS, Trace, Traced, TraceError
 
@@ -53,16 +53,17 @@ def _by_library(function: Any, trace: Trace, *arguments: Any, **options: Any) ->
     """Leave it to NumPy or CuPy. A run on zeros gives the result's shape."""
     given = [trace.operand(each) if isinstance(each, np.ndarray) else each for each in arguments]
     blank = function(*(np.zeros(a.shape, a.dtype) if isinstance(a, Traced) else a for a in given), **options)
-    xp, name, out = trace.device.xp, function.__name__, trace.empty(np.shape(blank), blank.dtype)
-
-    def run(*arrays: Array) -> None:
-        if function in WITH_OUT:
-            getattr(arrays[0], name)(*arrays[1:-1], out=arrays[-1], **options)
-        else:
-            arrays[-1][...] = getattr(xp, name)(*arrays[:-1], **options)
-
-    trace.call(run, given, [out])
+    out = trace.empty(np.shape(blank), blank.dtype)
+    trace.call(partial(_run_library, function.__name__, function in WITH_OUT, options), given, [out])
     return out
+
+
+def _run_library(name: str, takes_out: bool, options: dict[str, Any], *arrays: Array) -> None:
+    *inputs, out = arrays
+    if takes_out:
+        getattr(inputs[0], name)(*inputs[1:], out=out, **options)
+    else:
+        out[...] = getattr(module_of(out), name)(*inputs, **options)
 
 
 def _sum(trace: Trace, x: Traced, axis: Any = None, *, keepdims: bool = False) -> Traced:
@@ -143,10 +144,11 @@ def _take(trace: Trace, x: Any, indices: Any, axis: int | None = None) -> Traced
 
 
 def _add_at(trace: Trace, x: Traced, indices: Traced, values: Traced) -> None:
-    add_at = trace.device.xp.add.at
-    trace.call(
-        lambda x, indices, values, _: add_at(x, indices, values), [x, *map(trace.operand, (indices, values))], [x]
-    )
+    trace.call(_run_add_at, [trace.operand(indices), trace.operand(values)], [x])
+
+
+def _run_add_at(indices: Array, values: Array, x: Array) -> None:
+    module_of(x).add.at(x, indices, values)
 
 
 def _clip(trace: Trace, x: Traced, low: Any, high: Any) -> Traced:

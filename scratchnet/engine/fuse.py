@@ -14,16 +14,18 @@ from scratchnet.engine.trace import MAP, PRODUCT, Memory, Op, Trace, Traced
 LONGEST_STRETCH = 64  # operations; a kernel's arguments must fit 4 kB
 SMALL_VALUES = 1 << 12
 
-Pool = list[Array]  # a worker's pieces of memory, which all its programs share
+
+def compiled(trace: Trace) -> list[Call]:
+    return trace.device.calls(fused(trace))
 
 
-def compiled(trace: Trace, pool: Pool) -> list[Call]:
+def fused(trace: Trace) -> list[Work]:
     simplify(trace)
     groups: list[_Group] = []
     for op in trace.ops:
         _group_for(op, groups).add(op)
     trace.clear()
-    return trace.device.calls(_placed(groups, trace.device, pool))
+    return _placed(groups, trace.device)
 
 
 class _Group:
@@ -77,11 +79,11 @@ def _group_for(op: Op, groups: list[_Group]) -> _Group:
     return groups[place]
 
 
-def _placed(groups: list[_Group], device: Device, pool: Pool) -> list[Work]:
+def _placed(groups: list[_Group], device: Device) -> list[Work]:
     """Memory is reused as soon as it is spent, the most recent first: that is still in the cache."""
     first_group = {memory: group for group in reversed(groups) for memory in group.views}
     last_group = {memory: group for group in groups for memory in group.views}
-    free = pool[::-1]
+    pool, free = device.pool, device.pool[::-1]
     homes: dict[Memory, Array] = {}
 
     def real(view: Traced) -> Array:

@@ -120,7 +120,7 @@ def _matches_plain(layers: list[Layer], settings: tuple[Any, ...]) -> bool:
         planned = _reordered(planned, no_transform) if layers[1:] else [_substitute(planned[0], None, no_transform)]
         traced = results(Chain(planned), shard.stand_in(x), shard.stand_in(dy), Step(shard, np.float64, training=True))
         fast = [shard.trace.deliver(each, np.empty(each.shape)).memory.array for each in traced]
-        for call in compiled(shard.trace, []):
+        for call in compiled(shard.trace):
             call()
         if all(np.allclose(a, b, rtol=1e-8, atol=1e-10) for a, b in zip(fast, plain, strict=True)):
             _agreed.add(key)

@@ -107,7 +107,8 @@ class TracedShard(Shard):
         for part in parts:
             self._meetings += 1
             if (key := (self._meetings, part.shape, part.dtype)) not in self.meeting.tables:
-                self.meeting.tables[key] = [np.empty(part.shape, part.dtype) for _ in range(self.meeting.size)]
+                pieces = (self.device.allocate(part.size * part.dtype.itemsize) for _ in range(self.meeting.size))
+                self.meeting.tables[key] = [self.device.view(each, 0, part.shape, None, part.dtype) for each in pieces]
             row = [self.trace.outside(array) for array in self.meeting.tables[key]]
             row[self.rank] = self.trace.deliver(part, self.meeting.tables[key][self.rank])
             rows.append(row)

@@ -102,6 +102,7 @@ class Run:
             self._notify("on_train_begin", {})
             try:
                 with self.engine.running():
+                    self.engine.expect((self.training.steps or 1) * (self.epochs - self.next_epoch))
                     logs = self._run_epochs(ended_before)
             except BaseException:
                 self._notify("on_train_abort")

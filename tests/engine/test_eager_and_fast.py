@@ -31,9 +31,9 @@ def programs(monkeypatch):
 
 
 @settings(max_examples=40)
-@given(networks(), st.integers(1, 3), st.integers(1, 9), st.sampled_from(["sgd", "adam", "rmsprop"]))
-def test_drawn_networks_agree(workers, tiny_blocks, stack, threads, batch_size, optimizer):
-    workers(threads)
+@given(networks(), st.integers(1, 3), st.integers(1, 9), st.sampled_from(["sgd", "adam", "rmsprop"]), st.booleans())
+def test_drawn_networks_agree(workers, tiny_blocks, stack, threads, batch_size, optimizer, by_rows):
+    workers(threads, by_rows)
     model = sn.Sequential(stack, dtype="float64")
     model.compile(optimizer, SPARSE, ["accuracy"])
     if optimizer != "sgd":
@@ -90,8 +90,9 @@ def test_replays_follow_schedules_and_short_batches(workers, tiny_blocks, progra
     np.testing.assert_allclose(*(list(history.values()) for history in histories), atol=ROUNDING)
 
 
-def test_the_transform_convolution_replays(workers):
-    workers(2)
+@pytest.mark.parametrize("by_rows", [True, False])
+def test_the_transform_convolution_replays(workers, by_rows):
+    workers(2, by_rows)
     stack = [layers.Conv2D(32, 5, padding="same"), layers.ReLU(), layers.Conv2D(48, 5), layers.MaxPooling2D()]
     model = sn.Sequential([sn.Input((18, 40, 24)), *stack, layers.GlobalAveragePooling2D()], dtype="float64")
     model.compile("adam", "mse")

@@ -85,7 +85,7 @@ def assert_traces_exactly(program, device):
     outs = [device.xp.empty(each.shape, dtype=np.float64) for each in traced]
     for each, out in zip(traced, outs, strict=True):
         trace.deliver(each, out)
-    calls = compiled(trace, [])
+    calls = compiled(trace)
     for _ in range(2):  # the second time, memory holds what the first left
         for call in calls:
             call()

@@ -141,7 +141,7 @@ def test_a_dropped_model_frees_its_working_memory_without_the_collector():
         model.fit(x, y, verbose=0)
         model.predict(x, verbose=0)
         with model.engine() as engine:
-            chunks = [chunk for _, pool in engine._places for chunk in pool]
+            chunks = [chunk for device in engine._crew._devices for chunk in device.pool]
         memory = [weakref.ref(each) for each in (model, x, *(chunk.base for chunk in chunks))]
         del model, engine, chunks, x
         assert [each() is None for each in memory] == [True] * len(memory)
@@ -153,9 +153,9 @@ INTERRUPTED_FITS = """
 import random, signal
 from contextlib import nullcontext
 from helpers import blobs, small_cnn
-from scratchnet.engine import engine
+from scratchnet.engine import crew, engine
 
-engine.claim_cores, engine.THREAD_VALUES = lambda: nullcontext(2), 1e-9
+engine.claim_cores, crew.THREAD_VALUES, crew.VALUES_PER_WEIGHT = lambda: nullcontext(2), 1e-9, 0
 model, (x, y), ended = small_cnn(), blobs(), 0
 signal.signal(signal.SIGALRM, signal.default_int_handler)
 random.seed(0)

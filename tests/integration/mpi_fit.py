@@ -7,7 +7,7 @@ import simulated_gpu
 from helpers import blobs, small_cnn
 
 import scratchnet as sn
-from scratchnet.engine import engine
+from scratchnet.engine import crew, engine
 
 
 def fit(device, cluster, *callbacks):
@@ -26,6 +26,7 @@ class Failing(sn.callbacks.Callback):
 if __name__ == "__main__":
     out, device, threads, *failing = sys.argv[1:]
     sys.modules.update(simulated_gpu.modules())
-    engine.claim_cores, engine.THREAD_VALUES = lambda: nullcontext(int(threads)), 1e-9
+    engine.claim_cores, crew.THREAD_VALUES = lambda: nullcontext(int(threads)), 1e-9
+    crew.VALUES_PER_WEIGHT = 0
     with sn.mpi.world() as cluster:
         fit(device, cluster, *[Failing()] * (str(cluster.rank) in failing)).save(f"{out}/{cluster.rank}.npz")

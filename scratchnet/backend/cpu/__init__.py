@@ -1,7 +1,8 @@
 """NumPy as a device."""
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,12 +24,20 @@ class Cpu(Device):
     inference_values = 1 << 22
 
     def __init__(self) -> None:
-        self._scratch: dict[tuple[int, int], Array] = {}
+        super().__init__()
+        self._own: dict[Hashable, Array] = {}
 
     def allocate(self, size: int) -> Array:
         size = 1 << (size - 1).bit_length()  # few distinct sizes; pages never touched cost nothing
         memory = np.empty(size + CACHE_LINE_BYTES, np.uint8)
         return memory[-memory.ctypes.data % CACHE_LINE_BYTES :][:size]
+
+    def own(self, purpose: Hashable, shape: Shape, dtype: np.dtype) -> Array:
+        """Working memory that is the same whenever its purpose and rough size are."""
+        bits = max(16, (math.prod(shape) * dtype.itemsize - 1).bit_length())
+        if (purpose, bits) not in self._own:
+            self._own[purpose, bits] = self.allocate(1 << bits)
+        return np.ndarray(shape, dtype, self._own[purpose, bits])
 
     def view(self, memory: Array, offset: int, shape: Shape, strides: Shape | None, dtype: np.dtype) -> Array:
         return np.ndarray(shape, dtype, memory, offset, strides)
@@ -36,18 +45,18 @@ class Cpu(Device):
     def calls(self, work: Sequence[Work]) -> list[Call]:
         return [call for piece in work for call in self._calls(piece)]
 
+    def has_room_for(self, size: int) -> bool:
+        return False  # a batch is gathered beforehand, so that worker processes need not see the data set
+
     def flush_subnormals(self, array: Array) -> None:
         array *= abs(array) > NEGLIGIBLE
 
     def _calls(self, piece: Work) -> list[Call]:
-        taken: list[int] = []
+        numbers = itertools.count()
 
         def scratch(shape: Shape, dtype: np.dtype) -> Array:
             """Every piece of work gets the same memory, which is therefore in the cache."""
-            taken.append(bits := max(16, (math.prod(shape) * dtype.itemsize - 1).bit_length()))
-            if (key := (bits, taken.count(bits))) not in self._scratch:
-                self._scratch[key] = self.allocate(1 << bits)
-            return np.ndarray(shape, dtype, self._scratch[key])
+            return self.own(next(numbers), shape, dtype)
 
         if isinstance(piece, Stretch):
             return in_blocks(piece, scratch)

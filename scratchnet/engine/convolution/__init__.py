@@ -60,7 +60,7 @@ class FastConvolution:
         values = max(filters * bool(self.pool), self.window.tap_count * channels / PATCH_CACHES)  # at one position
         row_bytes = math.prod((self.pooling.down.stride, across.out, samples, step.dtype.itemsize)) * values
         bands: list[Band] = []
-        for outputs in even_runs(self.pooling.down.out, int(step.device.cache_bytes / row_bytes)):
+        for outputs in even_runs(self.pooling.down.out, int(step.device.cache_bytes * step.device.sharers / row_bytes)):
             inputs, slide = down.part(self.pooling.down.part(outputs)[0])
             bands.append((inputs, outputs, Gathered(Window(slide, across))))
         return bands
