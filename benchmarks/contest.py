@@ -34,6 +34,7 @@ class Entry:
     device: str = "cpu"
     batch_size: int | None = None  # for both tasks, in place of the usual ones
     most_steps: int = sys.maxsize  # in one pass
+    cores: int | None = None  # if not all
 
 
 @dataclass
@@ -59,7 +60,8 @@ def contest(entries: Sequence[Entry], tasks: Sequence[str], passes: int) -> dict
     context, lines, processes = multiprocessing.get_context("spawn"), {}, []
     for entry in entries:
         lines[entry.engine], theirs = context.Pipe()
-        with mock.patch.dict(os.environ, {} if entry.engine.startswith(OURS) else PEER_ALLOCATOR), theirs:
+        limit = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"] if entry.cores else [], str(entry.cores))
+        with mock.patch.dict(os.environ, limit | ({} if entry.engine.startswith(OURS) else PEER_ALLOCATOR)), theirs:
             processes.append(context.Process(target=_serve, args=(entry, tasks, passes, theirs)))
             processes[-1].start()
 
@@ -104,7 +106,11 @@ def _serve(entry: Entry, tasks: Sequence[str], passes: int, line: Connection) ->
             line.recv()
             start = time.perf_counter()
             yield
-            line.send((images / (time.perf_counter() - start), peak_mib()) if images else None)
+            line.send(
+                (images / (time.perf_counter() - start), peak_mib(with_children=entry.engine.startswith(OURS)))
+                if images
+                else None
+            )
 
     for task in tasks:
         if run := getattr(engine, task):

@@ -1,5 +1,6 @@
 """Keras on TensorFlow as a peer, with the same layers but no augmentation."""
 
+import functools
 import inspect
 import os
 
@@ -21,13 +22,21 @@ class Peer(Engine):
 
     def __init__(self, name: str, network: Network, x: np.ndarray, y: np.ndarray) -> None:
         super().__init__(name, network, x.astype(np.float32), y)
-        stack = [_twin(layer) for layer in network.model.layers if not isinstance(layer, layers.RandomAffine)]
-        self.model = keras.Sequential([keras.Input(x.shape[1:]), *stack])
+        images = keras.Input(x.shape[1:])
+        self.model = keras.Model(images, _applied(network.model, images))
         assert self.model.count_params() == network.model.count_params()
         self.model.compile("adam", "sparse_categorical_crossentropy", steps_per_execution=STEPS_PER_CALL)
 
     def inference(self, turns: Turns) -> None:
         at_best_batch_size(lambda size: self.model.predict(self.x, size, verbose=0), turns)
+
+
+def _applied(layer: layers.Layer, x: keras.KerasTensor) -> keras.KerasTensor:
+    if isinstance(layer, layers.Residual):
+        return _applied(layer.body, x) + _applied(layer.shortcut, x)
+    if isinstance(layer, layers.Chain):
+        return functools.reduce(lambda x, inner: _applied(inner, x), layer.layers, x)
+    return x if isinstance(layer, layers.RandomAffine) else _twin(layer)(x)
 
 
 def _twin(layer: layers.Layer) -> keras.Layer:

@@ -27,7 +27,9 @@ class Network(NamedTuple):
         total = 0
         for layer in self.model.walk():
             shape = layer.output_shape or ()
-            total += math.prod(shape[:-1]) * sum(weight.value.size for weight in layer.own_weights.values()) + 100 * math.prod(shape)
+            total += math.prod(shape[:-1]) * sum(
+                weight.value.size for weight in layer.own_weights.values()
+            ) + 100 * math.prod(shape)
         return total
 
     def examples(

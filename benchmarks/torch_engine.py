@@ -102,7 +102,9 @@ def _modules(layer: layers.Layer) -> Iterator[nn.Module]:
         case layers.BatchNormalization():
             yield (nn.BatchNorm2d if len(shape) == 3 else nn.BatchNorm1d)(shape[-1], layer.epsilon)
         case layers.MaxPooling2D():
-            yield nn.MaxPool2d(layer.pool_size, layer.strides, (layer.pool_size[0] - 1) // 2 * (layer.padding == "same"))
+            yield nn.MaxPool2d(
+                layer.pool_size, layer.strides, (layer.pool_size[0] - 1) // 2 * (layer.padding == "same")
+            )
         case layers.LeakyReLU(negative_slope=slope):
             yield nn.LeakyReLU(slope, inplace=True) if slope else nn.ReLU(inplace=True)
         case layers.Dropout():

@@ -274,7 +274,7 @@ class Sequential(Trainable):
     def checked_inputs(self, x: Any) -> tuple[np.ndarray, Shape]:
         """x as an array that the model takes, and the shape of one output. Builds the model if need be."""
         x = checked_inputs(x, self.input_shape)
-        if self.layers:
+        if self.layers and self.output_shape is None:
             self.connect(checked_shape(x.shape[1:]))
         return x, self._require_built()
 

@@ -78,7 +78,8 @@ class Engine:
 
     @property
     def inference_batch_size(self) -> int:
-        values = self.device.inference_values * min(self._cores, MOST_FULL_SHARES) // self._cores
+        values = max(self.device.inference_values, self._weights)  # which every worker transforms for each batch
+        values = values * min(self._cores, MOST_FULL_SHARES) // self._cores
         rows = min(max(values // max(self._sizes), 1), 1024)
         if self._is_eager:
             return min(rows, EAGER_BATCH_SIZE)
@@ -182,7 +183,7 @@ class Engine:
 
     def _shards(self, rows: int, cores: int) -> tuple[list[Shard], int]:
         cluster = self.cluster if rows >= self.cluster.size else ALONE  # too few to share: each process takes all
-        return self._crew.shards(rows, cluster, cores, sum(self._sizes), self._model().count_params())
+        return self._crew.shards(rows, cluster, cores, sum(self._sizes), self._weights)
 
     @property
     def _is_eager(self) -> bool:
@@ -206,7 +207,7 @@ class Engine:
                 weight.regularizer = weight.regularizer  # an object, if it was set to a name
         self._planner = self._given_planner or Planner(partial(cheapest_transforms, self.device.costs))
         self._sizes = [math.prod(layer.output_shape) for layer in model.walk() if layer.output_shape] or [1]
-        self._prepared, self._chains = {}, {}
+        self._weights, self._prepared, self._chains = model.count_params(), {}, {}
         self._traced: set[jobs.Predict] = set()
         self._refused: set[type] = set()
         self._watch = Watch(model, self._refused)

@@ -2,10 +2,12 @@
 
 import operator
 from collections.abc import Collection, Iterable
+from itertools import chain
 from typing import Any
 
-from scratchnet.engine.stand_ins import attributes, is_traceable
+from scratchnet.engine.stand_ins import UNWATCHED, attributes, is_traceable
 from scratchnet.layers import Layer
+from scratchnet.optimizers import Optimizer
 
 
 class Watch:
@@ -19,6 +21,11 @@ class Watch:
     def add(self, model: Layer, objects: Iterable[Any] = ()) -> None:
         """Watch these too, and take everything as it is now."""
         self._watched |= {each: is_traceable(each) for each in objects}
+        traced = [each for each, traceable in self._watched.items() if traceable and type(each) not in self._refused]
+        self._untraced = [each for each in self._watched if each not in traced]
+        self._counting = [each for each in traced if isinstance(each, Optimizer) or UNWATCHED & vars(each).keys()]
+        self._views: list[Iterable[Any]] = [vars(each).values() for each in traced if each not in self._counting]
+        self._views += [value for view in self._views for value in view if type(value) is list]  # these stay live
         self._seen = self._attributes(model)
 
     def sees_change(self, model: Layer) -> bool:
@@ -26,11 +33,9 @@ class Watch:
         return len(now) != len(self._seen) or not all(map(operator.is_, now, self._seen))
 
     def _attributes(self, model: Layer) -> list[Any]:
-        values = attributes(model)
-        for each, traceable in self._watched.items():
-            if traceable and type(each) not in self._refused:
-                values += attributes(each)
-            elif isinstance(each, Layer):
+        values = list(chain(*self._views, *map(attributes, (model, *self._counting))))
+        for each in self._untraced:
+            if isinstance(each, Layer):
                 values += [each.trainable, *each.inner_layers()]
                 values += [part for weight in each.own_weights.values() for part in (weight.value, weight.regularizer)]
             else:

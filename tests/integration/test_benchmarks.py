@@ -104,3 +104,9 @@ def test_the_cpu_benchmark_prints_its_table_and_draws_its_chart(tmp_path):
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert "Drawn networks, inference: geometric mean" in printed
     assert (tmp_path / "chart.png").exists()
+
+
+def test_the_scaling_table_is_printed():
+    command = [sys.executable, BENCHMARKS / "scaling.py", "sprint", "--seconds", "0", "--passes", "1"]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert all(map(float, re.search(r"^sprint +(\S+) +(\S+) +(\S+) +(\S+)$", printed, re.MULTILINE).groups()))

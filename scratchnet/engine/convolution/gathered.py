@@ -3,6 +3,8 @@
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from scratchnet.backend import Array, Step, Window
 from scratchnet.engine.trace import Traced
 from scratchnet.layers.conv import col2im
@@ -36,18 +38,15 @@ class Gathered(NamedTuple):
             patches = step.xp.empty((rows, self.window.tap_count * channels), step.dtype)
             x.trace.call(partial(step.device.window_kernels.im2col, self.window), [x], [patches])
             return patches
-        padded = x if self.window.padded == x.shape[:2] else step.xp.pad(x, self.window.border)
-        row, column, sample, channel = padded.steps
+        # Runs of a few channels are too short to copy quickly. From planes, the patches' transpose has long runs.
+        is_planar = channels < FEW_CHANNELS and self.window.tap_count > 1
+        axes = (3, 0, 1, 2) if is_planar else (0, 1, 2, 3)
+        padded, border = x.transpose(axes), [self.window.border[axis] for axis in axes]
+        padded = step.xp.pad(padded, border) if np.any(border) else step.xp.ascontiguousarray(padded)
+        row, column, sample, channel = (padded.steps[axes.index(axis)] for axis in range(4))
         shape = down.out, across.out, samples, down.taps, across.taps, channels
-        steps = (
-            row * down.stride,
-            column * across.stride,
-            sample,
-            row * down.dilation,
-            column * across.dilation,
-            channel,
-        )
-        windows = Traced(x.trace, padded.memory, shape, steps, padded.offset)
-        if channels < FEW_CHANNELS and self.window.tap_count > 1:  # runs of C values are too short to copy quickly
+        slides = row * down.stride, column * across.stride, sample, row * down.dilation, column * across.dilation
+        windows = Traced(x.trace, padded.memory, shape, (*slides, channel), padded.offset)
+        if is_planar:
             return step.xp.ascontiguousarray(windows.transpose(3, 4, 5, 0, 1, 2)).reshape(-1, rows).T
         return step.xp.ascontiguousarray(windows).reshape(rows, -1)
