@@ -10,7 +10,7 @@ from scratchnet.layers import Input
 from scratchnet.models import Sequential, load_model
 
 if TYPE_CHECKING:
-    from scratchnet import analysis, cli, commands, data, experiments, mpi
+    from scratchnet import analysis, cli, commands, data, datasets, experiments, mpi, preprocessing
 
 __all__ = [
     "Input",
@@ -20,6 +20,7 @@ __all__ = [
     "cli",
     "commands",
     "data",
+    "datasets",
     "experiments",
     "gradcheck",
     "initializers",
@@ -29,6 +30,7 @@ __all__ = [
     "models",
     "mpi",
     "optimizers",
+    "preprocessing",
     "recipes",
     "regularizers",
     "utils",

@@ -72,3 +72,12 @@ def two(what: str, given: Any) -> tuple[Any, Any]:
 def pair(what: str, given: Any, least: int = 1) -> tuple[int, int]:
     first, second = two(what, given)
     return whole_number(what, first, least), whole_number(what, second, least)
+
+
+def at_defaults(given: Mapping[str, Any], **defaults: Any) -> None:
+    """For Keras's arguments that are not implemented: each may be passed only as None or at its default."""
+    for name, value in given.items():
+        if name not in defaults:
+            raise TypeError(f"There is no argument {name!r}.")
+        if value is not None and not (isinstance(value, str | Real) and value == defaults[name]):
+            raise ValueError(f"{name} is implemented only at its default, {defaults[name]!r}. Leave it out.")

@@ -1,14 +1,23 @@
-"""Seeding and label encoding."""
+"""Seeding, label encoding, and the rest of what Keras keeps under this name."""
 
+import importlib
 import random
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from scratchnet.config import whole_number
+
+_PICTURE_NAMES = ("array_to_img", "image_dataset_from_directory", "img_to_array", "load_img")
+_INSTEAD = {
+    "plot_model": "model.summary()",
+    "np_utils": "from scratchnet.utils import to_categorical",
+    "get_file": "pooch.retrieve(url, known_hash)",
+}
 
 _seeds = random.Random()
 _seeding = threading.RLock()
@@ -71,3 +80,19 @@ def to_categorical(x: ArrayLike, num_classes: int | None = None) -> np.ndarray:
     if labels.ndim > 1 and labels.shape[-1] == 1:
         labels = labels[..., 0]
     return (labels[..., None] == np.arange(num_classes or labels.max() + 1)).astype(np.float32)
+
+
+class PyDataset:
+    """A source of batches of your own. A subclass defines `__len__` and `__getitem__`, and may `on_epoch_end`."""
+
+
+Sequence = PyDataset
+
+
+def __getattr__(name: str) -> Any:
+    """Keras's names for reading pictures. They load at first use, as they stand on readers that are slow to import."""
+    if name in _PICTURE_NAMES:
+        return getattr(importlib.import_module("scratchnet.preprocessing.folders"), name)
+    if name in _INSTEAD:  # `from ... import` would hide an AttributeError's message
+        raise ImportError(f"scratchnet has no utils.{name}. Write: {_INSTEAD[name]}")
+    raise AttributeError(f"module 'scratchnet.utils' has no attribute {name!r}")

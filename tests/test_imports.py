@@ -10,7 +10,7 @@ LEVELS = """
     config extras files migrations names pixels tables utils | archive backend schedules
     | initializers mpi regularizers settings | layers | layer_names losses optimizers | engine | training
     | gradient_check onnx_export saving | checkpoints | callbacks | models
-    | data recipes | analysis sklearn | experiments | commands | cli | __init__ __main__
+    | data recipes | analysis datasets preprocessing sklearn | experiments | commands | cli | __init__ __main__
 """
 PACKAGE = Path(sn.__file__).parent
 

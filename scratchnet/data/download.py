@@ -1,16 +1,14 @@
-"""Fetching Kannada-MNIST and Dig-MNIST from their authors (Prabhu 2019, arXiv 1908.01242)."""
+"""Fetching files into the cache, and among them Kannada-MNIST and Dig-MNIST (Prabhu 2019, arXiv 1908.01242)."""
 
 import hashlib
-import http.client
 import os
-import tempfile
-import urllib.error
-import urllib.request
 from pathlib import Path
+
+import numpy as np
 
 from scratchnet.data.idx import read_idx
 from scratchnet.data.sources import open_bytes
-from scratchnet.files import StrPath, atomic_write
+from scratchnet.files import StrPath
 
 BASE_URL = (
     "https://raw.githubusercontent.com/vinayprabhu/Kannada_MNIST/"
@@ -24,37 +22,35 @@ CHECKSUMS = {  # SHA-256 of the values, unpacked and without the IDX header
     "X_dig_MNIST-idx3-ubyte.gz": "2ce1659f85abab6798782fc0ca099813250ecaf57dc1bdbbdc496030d9a6fe3b",
     "y_dig_MNIST-idx1-ubyte.gz": "470b073476546add2baa4f2b1b8217df339a42e9e155d22b3d0c5a0807be7820",
 }
-MAX_DOWNLOAD_BYTES = 64 * 2**20  # more than the largest of the files has unpacked
-TIMEOUT_SECONDS = 30
+
+Splits = tuple[tuple[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]  # (x_train, y_train), (x_test, y_test)
+
+
+def cache_folder(name: str) -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "scratchnet", name).expanduser()
+
+
+def fetch(url: str, file: Path, checksum: str | None) -> Path:
+    """Download the file, unless it is there with this SHA-256. It appears whole and checked, or not at all."""
+    import pooch  # which is slow to import
+
+    source = pooch.create(file.parent, "", registry={file.name: checksum}, urls={file.name: url})
+    try:
+        return Path(source.fetch(file.name, downloader=pooch.HTTPDownloader(timeout=30)))
+    except OSError as error:
+        raise OSError(f"could not download {url} ({error}); check the connection, or put it at {file}") from error
 
 
 def download_kannada(cache_dir: StrPath | None = None, *, base_url: str = BASE_URL) -> Path:
     """Fetch the files that the cache lacks or holds damaged, and return a folder for `read_competition`."""
-    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "scratchnet" / "Kannada-MNIST"
-    folder = Path(cache_dir or default).expanduser()
-    folder.mkdir(parents=True, exist_ok=True)
+    folder = Path(cache_dir or cache_folder("Kannada-MNIST")).expanduser()
     for name, checksum in CHECKSUMS.items():
-        if _is_intact(folder / name, checksum):
-            continue
-        url = f"{base_url.rstrip('/')}/{name}"
-        content = _fetch(url)
-        with tempfile.TemporaryDirectory() as scratch:
-            Path(scratch, name).write_bytes(content)
-            if not _is_intact(Path(scratch, name), checksum):
+        if not _is_intact(file := folder / name, checksum):
+            file.unlink(missing_ok=True)
+            if not _is_intact(fetch(url := f"{base_url.rstrip('/')}/{name}", file, None), checksum):
+                file.unlink()
                 raise ValueError(f"{url}: the download does not match its checksum, so it was not kept; try again")
-        with atomic_write(folder / name) as file:
-            file.write(content)
     return folder
-
-
-def _fetch(url: str) -> bytes:
-    try:
-        with urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS) as response:
-            return response.read(MAX_DOWNLOAD_BYTES)
-    except (OSError, http.client.HTTPException) as error:
-        if isinstance(error, urllib.error.HTTPError):
-            error.close()  # it is an open response too
-        raise OSError(f"could not download {url} ({error}); check the connection, or use local files") from error
 
 
 def _is_intact(file: Path, checksum: str) -> bool:

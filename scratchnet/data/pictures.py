@@ -1,9 +1,10 @@
 """Picture files, in any format that Pillow opens."""
 
+import io
 import mimetypes
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 
@@ -71,6 +72,14 @@ def is_picture(file: Source) -> bool:
             return False
 
 
+def read_picture(file: Source | io.BytesIO, channels: int) -> Image.Image:
+    """Upright, with a byte for each channel."""
+    with _opened(file) as picture:
+        ImageOps.exif_transpose(picture, in_place=True)
+        picture = _in_byte_range(picture)
+        return (picture if channels == 4 else _opaque(picture)).convert(_MODES[channels])
+
+
 @cache
 def _formats() -> list[str]:
     """Not PostScript, which Pillow hands to another program to run, nor those that it can name but not decode."""
@@ -79,8 +88,8 @@ def _formats() -> list[str]:
 
 
 @contextmanager
-def _opened(file: Source) -> Iterator[Image.Image]:
-    with open_bytes(file) as stream, warnings.catch_warnings():
+def _opened(file: Source | io.BytesIO) -> Iterator[Image.Image]:
+    with nullcontext(file) if isinstance(file, io.BytesIO) else open_bytes(file) as stream, warnings.catch_warnings():
         warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # our own limit is lower
         try:
             picture = Image.open(stream, formats=_formats())
