@@ -1,10 +1,10 @@
 """Who plays a program: how many workers, how they divide it, and whether they are threads or processes."""
 
-import math
 import os
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
+from math import isqrt
 from typing import Any
 
 from scratchnet.backend import Device, get_device
@@ -29,7 +29,7 @@ class Crew:
         self.steps_ahead = 0
         self._devices: list[Device] = []  # each has its own working memory
         self._meetings: dict[int, Meeting] = {}
-        self._seconds, self._moved = 0.0, list[tuple[dict, Any, Any, Any]]()
+        self._stage, self._seconds, self._moved = "threads", 0.0, list[tuple[dict, Any, Any, Any]]()
 
     def shards(self, rows: int, cluster: Cluster, cores: int, values: int, weights: int) -> tuple[list[Shard], int]:
         """The shards of a batch with this many activations in each row, and the number of workers.
@@ -37,7 +37,7 @@ class Crew:
         Arithmetic divides among n workers but their waiting adds up, so the best n is a root.
         """
         own = share(range(rows), cluster.rank, cluster.size)
-        workers = max(1, min(cores, math.isqrt(int(len(own) * values / THREAD_VALUES))))
+        workers = max(1, min(cores, isqrt(int(len(own) * values / THREAD_VALUES))))
         count = workers if len(own) // workers * values > VALUES_PER_WEIGHT * weights else 1
         self._devices += [get_device(self._device_name) for _ in range(workers - len(self._devices))]
         self._devices[0].sharers = workers // count
@@ -51,21 +51,22 @@ class Crew:
             tapes = divided(program.work[0], devices, meeting)
         else:
             tapes = [device.calls(work) for device, work in zip(devices, program.work, strict=True)]
-        if workers > 1 and not stays_here and (team := self.team) and team.ready and team.programs < MOST_ADOPTED:
+        if (team := self.team) and 1 < workers <= team.size and team.ready and not stays_here:
             copied = sum(array.size for array in program.read if team.lacks(array))
-            if copied * VALUES_PER_COPY < values:
+            if copied * VALUES_PER_COPY < values and team.programs < MOST_ADOPTED:
                 return team.adopt(tapes, program.read, program.written)
         return partial(self.threads.run, [partial(play, tape) for tape in tapes], meeting)
 
-    def wants_change(self, seconds: float, cores: int) -> bool:
+    def wants_change(self, seconds: float, workers: int) -> bool:
         """Count a step that several threads played. True once, when processes are ready to take over from them."""
         self._seconds += seconds
-        if self.team is None and max(self._seconds, self.steps_ahead * seconds) > PROCESS_SECONDS:
-            self._was_ready = False
+        if self._stage == "threads" and max(self._seconds, self.steps_ahead * seconds) > PROCESS_SECONDS:
+            self._stage = "starting"
             with suppress(OSError):
-                self.team = Team(cores)
-        if self.team and not self._was_ready and self.team.ready:
-            self._was_ready, self._devices = True, []  # the processes have working memory of their own
+                self.team = Team(workers)
+        if self._stage == "starting" and self.team and self.team.ready:
+            self.threads.stop()  # each holds on to its last task
+            self._stage, self._devices = "processes", []  # they have working memory of their own
             return True
         return False
 
@@ -82,7 +83,7 @@ class Crew:
         for holder, key, original, shared in self._moved:
             if holder.get(key) is shared:
                 original[...], holder[key] = shared, original
-        self.team, self._seconds, self._moved = None, 0.0, []
+        self.team, self._stage, self._seconds, self._moved = None, "threads", 0.0, []
 
     @property
     def has_weights(self) -> bool:

@@ -129,7 +129,9 @@ class Engine:
     def _step(self, job: jobs.Predict, batch: Batch, chain: Chain, shard: Shard) -> list[Array]:
         number = shard.stand_in(self._clock.steps_taken)
         step = Step(shard, self.dtype, training=job.training, with_backward=job.with_backward, number=number)
-        return job.run(chain, shard.stand_in(batch).take(slice(shard.rows.start, shard.rows.stop)), step)
+        results = job.run(chain, shard.stand_in(batch).take(slice(shard.rows.start, shard.rows.stop)), step)
+        step.updates.clear()  # they refer to the step, and the cycle would keep the worker's memory
+        return results
 
     def _play(self, job: jobs.Predict, batch: Batch) -> list[Array]:
         if ready := self._prepared.pop(key := (job, batch.form, self._cores), None):
@@ -152,7 +154,7 @@ class Engine:
         if len(self._prepared) > MOST_PROGRAMS:
             del self._prepared[next(iter(self._prepared))]
         is_movable = ready.workers > 1 and ready.runs > 1 and not ready.obstacle
-        if is_movable and self._crew.wants_change(time.perf_counter() - start, self._cores):
+        if is_movable and self._crew.wants_change(time.perf_counter() - start, ready.workers):
             self._move_to_processes(job)
         return results
 

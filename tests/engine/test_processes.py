@@ -87,6 +87,20 @@ def test_transform_convolutions_too(workers, request, by_rows):
     assert teams[0].programs == 1
 
 
+def test_steps_with_fewer_and_with_more_workers_than_the_first(workers, request):
+    def predictions():
+        model, x = small_cnn(), blobs(8)[0]
+        return [model.predict(x[:rows], verbose=0) for rows in (3, 3, 3, 2, 3, 4, 2)]
+
+    workers(4)
+    request.getfixturevalue("monkeypatch").setattr(crew, "isqrt", lambda values: round(values / one_row))
+    with small_cnn().engine() as engine:
+        one_row = sum(engine._sizes) / crew.THREAD_VALUES
+    expected, teams = predictions(), request.getfixturevalue("teams")
+    np.testing.assert_equal(predictions(), expected)
+    assert [(team.size, team.programs) for team in teams] == [(3, 2)]
+
+
 def test_a_short_fit_starts_none(workers, teams, monkeypatch):
     monkeypatch.setattr(crew, "PROCESS_SECONDS", 1000)
     workers(2)

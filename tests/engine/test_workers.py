@@ -140,6 +140,7 @@ def test_a_dropped_model_frees_its_working_memory_without_the_collector():
     try:
         model.fit(x, y, verbose=0)
         model.predict(x, verbose=0)
+        model.train_on_batch(x, y)
         with model.engine() as engine:
             chunks = [chunk for device in engine._crew._devices for chunk in device.pool]
         memory = [weakref.ref(each) for each in (model, x, *(chunk.base for chunk in chunks))]

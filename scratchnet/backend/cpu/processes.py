@@ -51,6 +51,7 @@ class Team:
         self._segments: dict[int, tuple[int, Array]] = {}  # where each starts in the file, by its id
         self._twins: dict[int, tuple[Array, Array]] = {}  # some memory and its shared twin, by the former's id
         self._end = self._room = self.programs = 0
+        self.size = size
         self._flags, self._greeted, self.owner = self._allocate(size - 1), False, os.getpid()
         self._workers: list[Any] = []
         self.end = weakref.finalize(self, _end, self._workers, self._file, self.owner)
@@ -103,7 +104,7 @@ class Team:
 
         workers = self._workers[: len(tapes) - 1]
         for worker, tape in zip(workers, tapes[1:], strict=True):
-            _send(worker, pickle.dumps([_rebound(call, described, None) for call in tape]))
+            _send(worker, pickle.dumps((self.programs, [_rebound(call, described, None) for call in tape])))
         copies_in, copies_out = (
             [(root.ravel("K"), self._twins[key][1]) for key, root in each.items() if key in users]
             for each in (inward, outward)
@@ -191,7 +192,7 @@ def _end(workers: list[Any], file: Any, owner: int) -> None:
 def _serve(name: str, place: int) -> None:
     orders: Any = sys.stdin.buffer
     answers = sys.stdout.buffer
-    memories, tapes = {0: _mapped(name, 0, SEGMENT_BYTES)}, []
+    memories, tapes = {0: _mapped(name, 0, SEGMENT_BYTES)}, {}
 
     def say(message: bytes) -> None:
         answers.write(message)
@@ -214,8 +215,8 @@ def _serve(name: str, place: int) -> None:
     memories[0][place] = 1
     try:
         while orders.peek(1):
-            if isinstance(order := pickle.load(orders), list):
-                tapes.append([_rebound(call, real, meet) for call in order])
+            if isinstance(order := pickle.load(orders), tuple):
+                tapes[order[0]] = [_rebound(call, real, meet) for call in order[1]]
             else:
                 play(tapes[order])
                 say(ARRIVED)
