@@ -4,16 +4,18 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from scratchnet import callbacks, initializers, layers, losses, models, optimizers, recipes, regularizers, utils
+from scratchnet import callbacks, initializers, layers, losses, models, optimizers, recipes, regularizers, saving, utils
 from scratchnet.gradient_check import gradcheck
 from scratchnet.layers import Input
-from scratchnet.models import Sequential, load_model
+from scratchnet.models import Model, Sequential, load_model
 
 if TYPE_CHECKING:
     from scratchnet import analysis, cli, commands, data, datasets, experiments, mpi, preprocessing
 
+__version__ = "0.1.0"
 __all__ = [
     "Input",
+    "Model",
     "Sequential",
     "analysis",
     "callbacks",
@@ -33,6 +35,7 @@ __all__ = [
     "preprocessing",
     "recipes",
     "regularizers",
+    "saving",
     "utils",
 ]
 

@@ -1,6 +1,6 @@
 """A name for every layer of a model, however deeply it is nested."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 from scratchnet.layers.base import Layer
 
@@ -13,6 +13,16 @@ def by_name(model: Layer, inner_first: bool = False) -> dict[str, Layer]:
         options = (f"{layer.name}_{count}" if count else layer.name for count in range(len(depths) + 1))
         names[layer] = next(name for name in options if name not in names.values())
     return {names[layer]: layer for layer in depths}
+
+
+def name_apart(layers: Sequence[Layer], taken: Collection[str] = ()) -> None:
+    """Default names that clash get _1, _2 and so on, in the order in which their layers were made."""
+    names = set(taken)
+    for layer in sorted(layers, key=lambda layer: (layer.has_default_name, layer._serial)):
+        stem, count = layer.name, 0
+        while layer.name in names and layer.has_default_name:
+            layer.name = f"{stem}_{(count := count + 1)}"
+        names.add(layer.name)
 
 
 def _with_depths(layer: Layer, depth: int, inner_first: bool) -> Iterator[tuple[Layer, int]]:

@@ -1,29 +1,33 @@
-"""Sequential: a list of layers that can be trained, run and saved."""
+"""Models: graphs of layers that can be trained, run and saved."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
-from typing import Any
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from scratchnet import losses
-from scratchnet.archive import read_archive, write_archive
+from scratchnet import losses, saving
+from scratchnet.archive import write_archive
 from scratchnet.backend import Shape, ceil_div, get_device, to_host
 from scratchnet.backend.cluster import ALONE, Cluster
 from scratchnet.callbacks import Callback, History
 from scratchnet.config import one_of, whole_number
 from scratchnet.engine import Batch, Engine, Examples, jobs
 from scratchnet.engine.batch import classes_of
+from scratchnet.engine.outputs import Outputs
 from scratchnet.files import StrPath, atomic_write
-from scratchnet.layer_names import by_name
-from scratchnet.layers import Chain, Ensemble, Input, Layer
+from scratchnet.layer_names import by_name, name_apart
+from scratchnet.layers import Chain, Ensemble, Graph, Input, InputLayer, Layer
+from scratchnet.layers.tensors import Tensor, nodes_between
 from scratchnet.layers.weights import checked_shape
 from scratchnet.names import name_array
-from scratchnet.pixels import PixelStyle, check_style, remeasured, shared_style
-from scratchnet.saving import construct, model_state, model_tree, restore_state
-from scratchnet.tables import text_table
+from scratchnet.pixels import PixelStyle, remeasured, shared_style
+from scratchnet.saving import load_model, model_state, model_tree, restore_state
+from scratchnet.summary import summary_text
 from scratchnet.training.examples import check_scoring, checked_examples, checked_inputs
 from scratchnet.training.feeds import ArrayFeed, Feed, IterableFeed
 from scratchnet.training.loop import SCHEDULE_ENDED, Logs, Run, Tally, check_finite, score, train_step
@@ -31,24 +35,55 @@ from scratchnet.training.progress import Progress
 from scratchnet.training.splits import stratified_split
 from scratchnet.training.trainable import Trainable
 
+__all__ = ["Model", "Sequential", "clone_model", "load_model"]
 
-class Sequential(Trainable):
-    """Layers applied one after another. Arrays go in and come out as NumPy, (N, H, W, C), on either device.
+REMOVED = {
+    "fit_generator": "model.fit(batches, ...)",
+    "evaluate_generator": "model.evaluate(batches)",
+    "predict_generator": "model.predict(batches)",
+    "predict_classes": "model.predict(x).argmax(axis=-1)",
+    "predict_proba": "model.predict(x)",
+}
+SUBCLASSING = (
+    "A model cannot be a subclass with call(), as there is no autograd. Run those lines on a symbolic tensor: "
+    "inputs = sn.Input(shape); outputs = layer(inputs); model = sn.Model(inputs, outputs)."
+)
+
+
+class Model(Trainable):
+    """The layers between an input tensor and one or more outputs. Arrays go in and out as NumPy, (N, H, W, C).
 
     `class_names` and `metadata` are yours to set, and are saved with the model. So is `pixel_style`, which says how
     pictures are prepared for it: `fit` measures that, but keeps your choice of "pictures", "range" and "shape".
     """
 
     saved_attributes = ("seed", "steps_taken", "class_names", "pixel_style", "metadata")
+    _tensors: list[Tensor]  # the input, and then the outputs
+    _wiring: "_Wiring | None"
 
-    def __init__(
-        self,
-        layers: Iterable[Layer | Input] = (),
-        *,
-        device: str = "cpu",
-        dtype: DTypeLike = "float32",
-        **kwargs: Any,
-    ) -> None:
+    def __init__(self, inputs: Any = None, outputs: Any = None, **kwargs: Any) -> None:
+        if inputs is None and outputs is None:
+            raise TypeError(SUBCLASSING)
+        self._set_up(**kwargs)
+        inputs, outputs = (list(each) if isinstance(each, list | tuple) else [each] for each in (inputs, outputs))
+        if not (inputs and outputs and all(isinstance(each, Tensor) for each in inputs + outputs)):
+            raise TypeError("inputs and outputs must be tensors, from sn.Input(shape) and layer(x), or lists of them.")
+        if len(inputs) > 1:
+            raise ValueError("A model takes one input. Join yours first: np.concatenate([a, b], axis=-1).")
+        (start,), self._tensors = inputs, inputs + outputs
+        nodes, ends, order = nodes_between(start, outputs)
+        first = InputLayer(start.shape[1:]) if start.sources else start.layer
+        self.wire(nodes, ends if ends[1:] else (), [first, *order])
+        name_apart(self.layers)
+        self.name = "functional" if self.name == "model" and self.has_default_name else self.name
+        self.input_shape, self._wiring = start.shape[1:], _Wiring(self)
+        self.output_shape = self.compute_output_shape(self.input_shape)
+        if not self.trainable:
+            self.trainable = False  # now for its layers too
+
+    def _set_up(self, *, device: str = "cpu", dtype: DTypeLike = "float32", **kwargs: Any) -> None:
+        if hasattr(self, "call"):
+            raise TypeError(SUBCLASSING)
         super().__init__(**kwargs)
         self._device = get_device(device)
         self._idle_engines: deque[Engine] = deque(maxlen=1)
@@ -56,49 +91,74 @@ class Sequential(Trainable):
         self.class_names: Sequence[Any] | None = None
         self.pixel_style: PixelStyle | None = None
         self.metadata: dict[str, Any] = {}
-        self._wiring: _Wiring | None = _Wiring(self)
-        for layer in layers:
-            self.add(layer)
+        self._tensors = []
+        self._wiring = _Wiring(self)
 
     @property
     def device(self) -> str:
         return self._device.name
 
+    @property
+    def inputs(self) -> list[Tensor]:
+        self._require_built()
+        return self._tensors[:1]
+
+    @property
+    def outputs(self) -> list[Tensor]:
+        self._require_built()
+        return self._tensors[1:]
+
+    @property
+    def input(self) -> Tensor:
+        return self._sources[0] if self._sources and self.wiring is None else self.inputs[0]
+
+    @property
+    def output(self) -> Any:
+        """As in Keras, a Sequential inside another model gives its tensor there."""
+        if self._sources and self.wiring is None:
+            return Tensor(self, self._sources)
+        return self.outputs if self.ends else self.outputs[0]
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name in REMOVED:
+                raise AttributeError(f"Keras 3 removed {name}. Write {REMOVED[name]}.")
+            return object.__getattribute__(self, name)
+
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_idle_engines": deque(maxlen=1)}
+        return super().__getstate__() | {"_idle_engines": deque(maxlen=1), "_tensors": []}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self._wiring and self._wiring.holds_for(self):
+            self._link()
 
     def get_config(self) -> dict[str, Any]:
-        return {"layers": self.layers, "name": self.name, "input_shape": self.input_shape, "dtype": self.dtype.name}
+        config = {"layers": self.layers, "name": self.name, "input_shape": self.input_shape, "dtype": self.dtype.name}
+        return config if self.wiring is None else config | {"wiring": self.wiring, "ends": self.ends}
 
-    def add(self, layer: Layer | Input) -> None:
-        """Append a layer. It is built at once if the input's shape is known, and otherwise at the first data."""
-        if isinstance(layer, Input) and not self.layers:
-            self.input_shape = layer.shape
-            return
-        if not isinstance(layer, Layer):
-            raise TypeError(f"Expected a layer such as layers.Dense(10), or an Input in first place; got {layer!r}.")
-        if not set(self.walk()).isdisjoint(layer.walk()):
-            raise ValueError(f"{layer.name} is already in this model. Make a new layer for each place.")
-        self._follow_changes()
-        names, stem, count = {other.name for other in self.layers}, layer.name, 0
-        while layer.name in names and layer.has_default_name:
-            layer.name = f"{stem}_{(count := count + 1)}"
-        if not self.layers:
-            self.input_shape = self.input_shape or layer.input_shape
-        if shape := self.output_shape or self.input_shape:
-            self.output_shape = layer.connect(shape)
-        if isinstance(layer, Ensemble):
-            self._take_after(layer)
-        self.layers.append(layer)
-        self._wiring = _Wiring(self)
+    def build(self, input_shape: Shape) -> None:
+        """Create the weights for inputs of this shape, given as in Keras: (None, 28, 28, 1)."""
+        if input_shape[0] is None:
+            self.connect(checked_shape(input_shape[1:]))
 
     def connect(self, input_shape: Shape) -> Shape:
         self._follow_changes()
-        return super().connect(input_shape)
+        self._require_one_output("be a layer")
+        was_built, shape = self.output_shape is not None, super().connect(input_shape)
+        if not was_built:
+            self._link()
+        return shape
 
-    def get_layer(self, name: str) -> Layer:
-        """The layer of this name."""
+    def get_layer(self, name: str | None = None, index: int | None = None) -> Layer:
+        """The layer of this name, or at this place in `layers`."""
+        if (name is None) == (index is None):
+            raise ValueError("get_layer takes either a name or an index.")
+        if index is not None:
+            return self.layers[index]
         named = by_name(self) | {layer.name: layer for layer in self.layers}
+        name = name if name in named else str(name).replace("re_lu", "relu")  # as Keras spells it
         return named[one_of("name", name, list(named))]
 
     def fit(
@@ -176,19 +236,49 @@ class Sequential(Trainable):
         self.release_memory()  # on a GPU, its traces hold on to this call's data
         return _reported(logs, return_dict)
 
-    def predict(self, x: ArrayLike, batch_size: int | None = None, verbose: int | str = "auto") -> np.ndarray:
-        """The outputs for each row of x. The default batch size is chosen for speed."""
+    def predict(
+        self, x: Any, batch_size: int | None = None, verbose: int | str = "auto", steps: int | None = None
+    ) -> Any:
+        """The outputs for each row of x, or of the batches that it yields. Several outputs come as a list.
+
+        The default batch size is chosen for speed.
+        """
+        if _yields_batches(x):
+            steps = whole_number("steps", steps) if steps else len(x) if isinstance(x, Sized) else None
+            parts = []
+            with Progress("Predicting", steps, _verbosity(verbose)) as progress:
+                for item in islice(x, steps):
+                    parts.append(self._predict(item[0] if isinstance(item, tuple) else item, batch_size))
+                    progress.advance(len(parts[-1][0]))
+                progress.finish({})
+            if not parts:
+                raise ValueError("x gave no batches.")
+            outputs = [np.concatenate(each) for each in zip(*parts, strict=True)]
+        else:
+            x = x[: whole_number("steps", steps) * (batch_size or 32)] if steps else x
+            outputs = self._predict(x, batch_size, verbose)
+        return outputs if self.ends else outputs[0]
+
+    def _predict(self, x: Any, batch_size: int | None, verbose: int | str = 0, training: bool = False) -> list[Any]:
         x, output_shape = self.checked_inputs(x)
-        out = np.empty((len(x), *output_shape), self.dtype)
+        shapes: Any = output_shape if self.ends else [output_shape]
+        outputs, job = [np.empty((len(x), *shape), self.dtype) for shape in shapes], Outputs(training)
         with self.engine() as engine:
             size = engine.inference_batch_size if batch_size is None else whole_number("batch_size", batch_size)
             engine.expect(steps := ceil_div(len(x), size))
             with Progress("Predicting", steps, _verbosity(verbose)) as progress:
                 for start in range(0, len(x), size):
-                    out[start : start + size] = to_host(engine.predict(x[start : start + size]))
+                    results = engine.run(job, Batch(Examples(x[start : start + size])), self.steps_taken + self._calls)
+                    for out, result in zip(outputs, results, strict=True):
+                        out[start : start + size] = to_host(result)
                     progress.advance(min(size, len(x) - start))
                 progress.finish({})
-        return out
+        return outputs
+
+    def _compute(self, x: Any, training: bool) -> Any:
+        self._calls += training  # for new random numbers
+        outputs = self._predict(x, len(x) if training else None, training=bool(training))
+        return outputs if self.ends else outputs[0]
 
     def predict_on_batch(self, x: ArrayLike) -> np.ndarray:
         """`predict` with no progress output: (N, ...) -> (N, outputs)."""
@@ -199,6 +289,7 @@ class Sequential(Trainable):
 
         A single output is the probability of class 1.
         """
+        self._require_one_output("give labels")
         x = _finite("input", self.checked_inputs(x)[0])
         outputs = _finite("output", self.predict(x, verbose=0))
         classes = outputs.argmax(axis=-1) if outputs.shape[-1] > 1 else (outputs[..., 0] > 0.5).astype(np.intp)
@@ -228,28 +319,42 @@ class Sequential(Trainable):
             f"{names.get(w.layer, self.name)}/{w.name}": to_host(g)[0] for w, g in zip(weights, gradients, strict=True)
         }
 
-    def summary(self, *, print_fn: Callable[[str], object] = print) -> None:
-        """Print each layer's output shape and number of parameters."""
+    def summary(
+        self,
+        line_length: int | None = None,
+        positions: Sequence[float] | None = None,
+        print_fn: Callable[[str], object] | None = None,
+        expand_nested: bool = False,
+        show_trainable: bool = False,
+    ) -> None:
+        """Print each layer's output shape and number of parameters. Columns are always as wide as their text."""
         self._require_built()
-        rows = [("Layer", "Type", "Output shape", "Parameters")]
-        for layer in self.layers:
-            shape = (None, *(layer.output_shape or ()))
-            rows.append((layer.name, type(layer).__name__, str(shape), f"{layer.count_params():,}"))
-        total, trainable = self.count_params(), sum(weight.value.size for weight in self.trainable_weights)
-        print_fn(
-            f'Model "{self.name}" on {self.device}\n{text_table(rows, "<<<>")}\n'
-            f"Total parameters: {total:,} ({trainable:,} trainable, {total - trainable:,} not)"
-        )
+        table = summary_text(self, expand_nested, show_trainable)
+        (print_fn or print)(f'Model "{self.name}" on {self.device}\n{table}')
 
-    def save(self, path: StrPath) -> None:
-        """Write the architecture, weights and `compile` settings as one .npz. An old file survives a failure."""
+    def save(self, filepath: StrPath | None = None, overwrite: bool = True, *, path: StrPath | None = None) -> None:
+        """Write the architecture, weights and `compile` settings as one .npz, whatever the name ends in.
+
+        An old file survives a failure.
+        """
         self._require_built()
-        _check_attributes(self)
-        write_archive(path, model_tree(self))
+        saving.check_attributes(self)
+        write_archive(_writable(filepath or path, overwrite), model_tree(self))
+
+    def save_weights(self, filepath: StrPath, overwrite: bool = True) -> None:
+        """Write only the weights, moving statistics included."""
+        self._require_built()
+        write_archive(_writable(filepath, overwrite), saving.weights_tree(self))
+
+    def load_weights(self, filepath: StrPath) -> None:
+        """Take the weights from a file of `save_weights`, `save` or a checkpoint, of the same architecture."""
+        self._require_built()
+        saving.read_weights(filepath, self)
 
     def export(self, filepath: StrPath, format: str = "onnx") -> None:
         """Write an ONNX file that computes `predict`, preprocessing included. It needs the onnx extra."""
         one_of("format", format, ("onnx",))
+        self._require_one_output("be exported")
         self._require_built()
         from scratchnet.onnx_export import onnx_bytes
 
@@ -278,31 +383,32 @@ class Sequential(Trainable):
             self.connect(checked_shape(x.shape[1:]))
         return x, self._require_built()
 
-    def _take_after(self, ensemble: Ensemble) -> None:
-        """Keep what its members know of their classes and their input, on which they must agree."""
-        if not (members := _models_in(ensemble)):
-            return
-        numbers = range((members[0].output_shape or (0,))[-1])
-        names = [list(numbers if member.class_names is None else member.class_names) for member in members]
-        if other := next((each for each in names if list(map(str, each)) != list(map(str, names[0]))), None):
-            raise ValueError(f"The ensemble's members have different class_names: {names[0]} and {other}.")
-        style = shared_style([member.pixel_style for member in members])
-        if not self.layers:
-            self.pixel_style = style
-        if any(member.class_names is not None for member in members):
-            self.class_names = names[0]
-        self.metadata = members[0].metadata | self.metadata
+    def _link(self) -> None:
+        """Pass a tensor through the layers, which gives each its `input` and `output`."""
+        if self.output_shape and self.input_shape:
+            start = (self._tensors or [Input(self.input_shape) if self.wiring is None else self.layers[0].output])[0]
+            for layer in self.layers:
+                if layer._sources and layer._sources[0].origin is start.origin:  # from before a change
+                    layer._sources = None
+            ends = self.follow(start, lambda layer, x: Tensor.made_by(layer, x if layer.takes_list else (x,)))
+            self._tensors = [start, *(ends if self.ends else [ends])]
 
     def _follow_changes(self) -> None:
         """Work out the shapes again if a list of layers has changed, here or in a nested model."""
         if self._wiring and self._wiring.holds_for(self):
             return
+        if self.wiring is not None and self._wiring and self.layers != self._wiring.own:
+            self.layers[:] = self._wiring.own
+            raise ValueError(
+                "A Model's layers cannot be changed. Write sn.Model(model.input, model.layers[-2].output)."
+            )
         self._wiring = None  # until the shapes fit
         try:
             _reconnect(self)
         except ValueError as error:
             raise ValueError(f"The layers of {self.name} were changed, and no longer fit together: {error}") from None
         self._wiring = _Wiring(self)
+        self._link()
 
     def _require_built(self) -> Shape:
         self._follow_changes()
@@ -310,7 +416,15 @@ class Sequential(Trainable):
             raise ValueError("The model is not built yet. Give it layers, starting with sn.Input(shape).")
         return self.output_shape
 
+    def _require_one_output(self, to: str) -> None:
+        if self.ends:
+            raise ValueError(
+                f"A model with several outputs can only predict. To {to}, take one: "
+                "sn.Model(model.input, model.outputs[0])."
+            )
+
     def _require_compiled(self) -> None:
+        self._require_one_output("train or evaluate")
         if not self.compiled:
             raise ValueError("Call model.compile(optimizer=..., loss=...) first.")
 
@@ -353,56 +467,114 @@ class Sequential(Trainable):
         return ArrayFeed(examples, whole_number("batch_size", batch_size), self._device, steps)
 
 
-def load_model(path: StrPath, custom_objects: Mapping[str, type] | None = None, *, device: str = "cpu") -> Sequential:
-    """Open a file from `save` or a checkpoint, on either device. `custom_objects` maps names to your own classes."""
-    target = get_device(device)
-    classes = {"Sequential": Sequential, **(custom_objects or {})}
-    with read_archive(path) as tree:
-        model = construct(tree["architecture"], classes)
-        for weight in model.all_weights:
-            setattr(weight.layer, weight.name, weight.value.astype(model.dtype))
-        restore_state(model, tree)
-        _check_attributes(model)
-        if tree["compiled"]:
-            model.compile(**construct(tree["compiled"], classes))
-            model.optimizer.iterations = tree["iterations"]
-            model.optimizer.clear_slots()
-            if model.optimizer.iterations:
-                model.claim_optimizer()
-    model._device = target
-    return model
+class Sequential(Model, Chain):
+    """A model of layers that are applied one after another."""
+
+    def __init__(self, layers: Iterable[Layer | Tensor] = (), **kwargs: Any) -> None:
+        self._set_up(**kwargs)
+        for layer in layers:
+            self.add(layer)
+
+    def add(self, layer: Layer | Tensor) -> None:
+        """Append a layer. It is built at once if the input's shape is known, and otherwise at the first data."""
+        layer = layer.output if isinstance(layer, InputLayer) else layer
+        if isinstance(layer, Tensor) and not layer.sources and not self.layers:
+            self.input_shape, self._tensors = layer.shape[1:], [layer]
+            return
+        if not isinstance(layer, Layer):
+            raise TypeError(f"Expected a layer such as layers.Dense(10), or an Input in first place; got {layer!r}.")
+        if not set(self.walk()).isdisjoint(layer.walk()):
+            raise ValueError(f"{layer.name} is already in this model. Make a new layer for each place.")
+        self._follow_changes()
+        if (self.layers or self.input_shape) and layer.output_shape is None:
+            layer.input_shape = None  # Keras ignores the argument here
+        if not self.layers:
+            self.input_shape = self.input_shape or layer.input_shape
+        name_apart([layer], taken={other.name for other in self.layers})
+        if shape := self.output_shape or self.input_shape:
+            self.output_shape = layer.connect(shape)
+        if isinstance(layer, Ensemble):
+            self._take_after(layer)
+        self.layers.append(layer)
+        self._wiring = _Wiring(self)
+        self._link()
+
+    def pop(self) -> Layer:
+        """Remove the last layer, and return it."""
+        layer = self.layers.pop()
+        self._follow_changes()
+        return layer
+
+    def _take_after(self, ensemble: Ensemble) -> None:
+        """Keep what its members know of their classes and their input, on which they must agree."""
+        if not (members := _models_in(ensemble)):
+            return
+        numbers = range((members[0].output_shape or (0,))[-1])
+        names = [list(numbers if member.class_names is None else member.class_names) for member in members]
+        if other := next((each for each in names if list(map(str, each)) != list(map(str, names[0]))), None):
+            raise ValueError(f"The ensemble's members have different class_names: {names[0]} and {other}.")
+        style = shared_style([member.pixel_style for member in members])
+        if not self.layers:
+            self.pixel_style = style
+        if any(member.class_names is not None for member in members):
+            self.class_names = names[0]
+        self.metadata = members[0].metadata | self.metadata
 
 
-def _check_attributes(model: Sequential) -> None:
-    names = model.class_names
-    if names is not None and not (isinstance(names, list | tuple | np.ndarray) and all(map(np.isscalar, names))):
-        raise ValueError(f"class_names must be a list of words or numbers; got {names!r:.80}.")
-    if not isinstance(model.metadata, dict):
-        raise ValueError(f"metadata must be a dict; got {model.metadata!r:.80}.")
-    check_style(model.pixel_style)
+def clone_model(model: Model) -> Model:
+    """The same architecture with new weights, and not compiled."""
+    description = saving.describe(model, parts := [])  # type: ignore[var-annotated]
+    clone = saving.construct(description, {type(each).__name__: type(each) for each in parts})
+    clone._device = get_device(model.device)
+    return clone
 
 
-def _models_in(layer: Layer) -> list[Sequential]:
+def _model_from(layers: list[Layer], wiring: list[Any], ends: list[int], input_shape: Shape, **kwargs: Any) -> Model:
+    """The reverse of `Model.get_config`."""
+    tensors = [layers[0].output]
+    for place, sources in wiring:
+        tensors.append(Tensor.made_by(layers[place], tuple(tensors[source] for source in sources)))
+    return Model(tensors[0], [tensors[end] for end in ends or [-1]], **kwargs)
+
+
+saving.BUILT_IN.update(Model=_model_from, Sequential=Sequential)
+
+
+def _yields_batches(x: Any) -> bool:
+    if isinstance(x, list | tuple):
+        return bool(x) and isinstance(x[0], tuple) and len(x[0]) == 2 and np.ndim(x[0][0]) > np.ndim(x[0][1]) > 0
+    return not isinstance(x, str | range) and not hasattr(x, "__array__") and isinstance(x, Iterable | Sized)
+
+
+def _writable(path: StrPath | None, overwrite: bool) -> StrPath:
+    if path is None:
+        raise TypeError("Give the file's name, as in model.save('model.npz').")
+    if not overwrite and Path(path).exists():
+        raise FileExistsError(f"{path} exists. Pass overwrite=True to replace it.")
+    return path
+
+
+def _models_in(layer: Layer) -> list[Model]:
     if isinstance(layer, Ensemble):
         return [model for member in layer.members for model in _models_in(member)]
-    return [layer] if isinstance(layer, Sequential) else []
+    return [layer] if isinstance(layer, Model) else []
 
 
 class _Wiring:
     """A model's lists of layers, as they were when its shapes were worked out."""
 
-    def __init__(self, model: Chain) -> None:
-        self._own = list(model.layers)
+    def __init__(self, model: Graph) -> None:
+        self.own = list(model.layers)
         inner = (each for layer in model.layers for each in layer.walk())
-        self._nested = [(chain, list(chain.layers)) for chain in inner if isinstance(chain, Chain)]
+        self._nested = [(chain, list(chain.layers)) for chain in inner if isinstance(chain, Graph)]
 
-    def holds_for(self, model: Chain) -> bool:
-        return model.layers == self._own and all(chain.layers == layers for chain, layers in self._nested)
+    def holds_for(self, model: Graph) -> bool:
+        return model.layers == self.own and all(chain.layers == layers for chain, layers in self._nested)
 
 
 def _reconnect(layer: Layer) -> None:
     """Innermost first, renew the output shape of each built layer that holds a list of layers."""
-    if any(isinstance(each, Chain) for each in layer.walk()):
+    if any(isinstance(each, Graph) for each in layer.walk()):
         for inner in layer.inner_layers():
             _reconnect(inner)
         if layer.input_shape and layer.output_shape:

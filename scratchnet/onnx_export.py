@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -51,15 +52,21 @@ class _Graph:
         self.nodes.append(helper.make_node(kind, names, [f"{kind}_{len(self.nodes)}"], **attributes))
         return self.nodes[-1].output[0]
 
-    def layer(self, layer: Layer, x: str) -> str:
+    def layer(self, layer: Layer, x: Any) -> str:
         weights = {name: weight.numpy() for name, weight in layer.own_weights.items()}
         match layer:
             case _ if not _runs_built_in_code(layer):
                 pass
-            case layers.Chain():
-                for inner in layer.layers:
-                    x = self.layer(inner, x)
-                return x
+            case layers.Graph():
+                return layer.follow(x, self.layer)
+            case layers.Add():
+                return self.op("Sum", *self._aligned(layer, x))
+            case layers.Average():
+                return self.op("Div", self.op("Sum", *self._aligned(layer, x)), float(len(x)))
+            case layers.Multiply():
+                return reduce(partial(self.op, "Mul"), self._aligned(layer, x))
+            case layers.Concatenate():
+                return self.op("Concat", *x, axis=layer.axis)
             case KernelLayer():
                 return self.layer(layer.activation, self._linear(layer, x, weights))
             case layers.Activation():
@@ -99,6 +106,11 @@ class _Graph:
             case layers.Identity() | layers.Dropout() | layers.RandomAffine():
                 return x
         raise ValueError(f"Cannot export the layer {layer.name}: {type(layer).__name__} has no ONNX form.")
+
+    def _aligned(self, layer: Any, names: Sequence[str]) -> list[str]:
+        """ONNX would line up a shorter shape's batch with the pixels."""
+        missing = [list(range(1, 1 + len(layer.output_shape) - len(shape))) for shape in layer.input_shape]
+        return [self.op("Unsqueeze", x, axes) if axes else x for x, axes in zip(names, missing, strict=True)]
 
     def _linear(self, layer: KernelLayer, x: str, weights: dict[str, np.ndarray]) -> str:
         bias = [weights["bias"]] if layer.use_bias else []

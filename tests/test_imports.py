@@ -8,7 +8,7 @@ import scratchnet as sn
 
 LEVELS = """
     config extras files migrations names pixels tables utils | archive backend schedules
-    | initializers mpi regularizers settings | layers | layer_names losses optimizers | engine | training
+    | initializers mpi regularizers settings | layers | layer_names summary losses optimizers | engine | training
     | gradient_check onnx_export saving | checkpoints | callbacks | models
     | data recipes | analysis datasets preprocessing sklearn | experiments | commands | cli | __init__ __main__
 """

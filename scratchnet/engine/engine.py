@@ -208,7 +208,8 @@ class Engine:
             if weight.regularizer:
                 weight.regularizer = weight.regularizer  # an object, if it was set to a name
         self._planner = self._given_planner or Planner(partial(cheapest_transforms, self.device.costs))
-        self._sizes = [math.prod(layer.output_shape) for layer in model.walk() if layer.output_shape] or [1]
+        shapes = (layer.output_shape for layer in model.walk() if not getattr(layer, "ends", ()))
+        self._sizes = [math.prod(shape) for shape in shapes if shape] or [1]
         self._weights, self._prepared, self._chains = model.count_params(), {}, {}
         self._traced: set[jobs.Predict] = set()
         self._refused: set[type] = set()

@@ -2,13 +2,13 @@
 
 import copy
 import warnings
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from scratchnet.backend import Array, Step, get_device, solo_step
 from scratchnet.backend.workers import Shard
+from scratchnet.engine.branches import flattened, is_plain_graph, with_runs_as_chains
 from scratchnet.engine.convolution import Choice, FastConvolution, no_transform
 from scratchnet.engine.fuse import compiled
 from scratchnet.engine.stand_ins import TracedShard
@@ -17,6 +17,7 @@ from scratchnet.layers import (
     Activation,
     Chain,
     Conv2D,
+    Graph,
     Identity,
     Layer,
     LeakyReLU,
@@ -27,15 +28,6 @@ from scratchnet.layers import (
 from scratchnet.utils import seeded
 
 _agreed: set[tuple[Any, ...]] = set()  # settings, with the plain results that a substitute has matched
-
-
-def flattened(layer: Layer) -> Iterator[Layer]:
-    """The layers in order, with nested chains opened up."""
-    if _is_plain_chain(layer):
-        for inner in layer.layers:  # type: ignore[attr-defined]
-            yield from flattened(inner)
-    else:
-        yield layer
 
 
 def function_of(layer: Layer) -> Layer:
@@ -56,8 +48,20 @@ class Planner:
         exact = layers[: max((n for n in magnifiers if len(layers[n].input_shape or ()) > 1), default=0)]
         for conv in (layer for layer in layers if _is_plain_conv(layer) and self._agree([layer])):
             _substitute(conv, None, no_transform if conv in exact else self.choose)
-        for chain in filter(_is_plain_chain, layers):
-            chain.layers = self._pooled_first(list(flattened(chain)))  # type: ignore[attr-defined]
+        self._reorder(model, set())
+
+    def _reorder(self, layer: Any, done: set[Layer]) -> None:
+        """In every straight run, however deep in branches it lies."""
+        done.add(layer)
+        if is_plain_graph(layer):
+            parts = list(flattened(layer))
+            if layer.wiring is not None and len(parts) == 1 and type(parts[0]) is Graph:  # one fork
+                layer.wire(*with_runs_as_chains(parts[0]))
+            else:
+                layer.layers, layer.wiring, layer.ends = self._pooled_first(parts), None, ()
+        for inner in layer.inner_layers():
+            if inner not in done:
+                self._reorder(inner, done)
 
     def _pooled_first(self, layers: list[Layer]) -> list[Layer]:
         """A bias and a ReLU keep values in order. So they can follow max pooling, and meet a quarter of the values."""
@@ -144,11 +148,6 @@ def _miniature(layers: list[Layer]) -> Chain:
     for weight in tiny.all_weights:
         setattr(weight.layer, weight.name, np.random.default_rng(1).standard_normal(weight.shape))
     return tiny
-
-
-def _is_plain_chain(layer: Layer) -> bool:
-    passes = ("forward", "backward", "backpropagate")
-    return all(getattr(getattr(layer, name), "__func__", None) is getattr(Chain, name) for name in passes)
 
 
 def _is_plain_conv(layer: Layer) -> bool:

@@ -17,9 +17,19 @@ from scratchnet.engine.functions import Namespace
 from scratchnet.engine.trace import MAP, Trace, Traced, TraceError
 from scratchnet.engine.untraced import copied, untraced
 
-ENTRIES = ("forward", "backward", "backpropagate", "value_and_gradient", "rates", "apply", "penalty", "gradient")
+ENTRIES = (
+    "forward",
+    "backward",
+    "backpropagate",
+    "value_and_gradient",
+    "measure",
+    "rates",
+    "apply",
+    "penalty",
+    "gradient",
+)
 COUNTERS = {"iterations", "_learning_rate", "first_learning_rate", "steps_taken", "stop_training"}
-UNWATCHED = COUNTERS | {"owner", "_idle_engines", "history", "convolve", "convolve_backward"}
+UNWATCHED = COUNTERS | {"owner", "_idle_engines", "_calls", "history", "convolve", "convolve_backward"}
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 FEWEST_SHARED = 1 << 14  # values of one weight for each worker
 

@@ -41,7 +41,7 @@ def untraced(original: Any, trace: Trace, shard: Shard) -> Any:
 
 
 class _Untraced:
-    """Stands for a loss, an optimizer or a regularizer."""
+    """Stands for a loss, a metric, an optimizer or a regularizer."""
 
     def __init__(self, original: Any, trace: Trace, shard: Shard) -> None:
         self.original, self.trace, self.shard = original, trace, shard
@@ -68,6 +68,10 @@ class _Untraced:
         inputs = [targets, outputs, self.new_steps(step)()]
         return self.call(self.original.value_and_gradient, inputs, [outputs.shape[:1], outputs.shape], step.dtype)
 
+    def measure(self, targets: Array, outputs: Array, step: Step) -> Array:
+        inputs, original = [targets, outputs, self.new_steps(step)()], self.original
+        return self.call(lambda *given: [original.measure(*given)], inputs, [outputs.shape[:1]], step.dtype)[0]
+
     def penalty(self, w: Array) -> Array:
         return self.call(lambda w, original=self.original: [original.penalty(w)], [w], [()], w.dtype)[0]
 
@@ -93,6 +97,7 @@ class _UntracedLayer(_Untraced, Layer):
         Layer.__init__(self, name=original.name)
         super().__init__(original, trace, shard)
         self.input_shape, self.output_shape = original.input_shape, original.output_shape
+        self.takes_list = original.takes_list
         self.own_weights = {str(id(weight)): weight for weight in original.all_weights}
 
     def inner_layers(self) -> list[Layer]:
@@ -101,33 +106,35 @@ class _UntracedLayer(_Untraced, Layer):
     def forward(self, x: Array, step: Step) -> tuple[Array, Cache]:
         original, rank, new_step, now = self.original, self.shard.rank, self.new_steps(step), SimpleNamespace()
 
-        def run(x: Array) -> list[Array]:
+        def run(*x: Array) -> list[Array]:
             now.layer, now.step = copied(original) if rank else original, new_step()
-            y, cache = now.layer.forward(x, now.step)
+            y, cache = now.layer.forward(x if original.takes_list else x[0], now.step)
             now.cache = cache if now.step.with_backward else None
             return [y]
 
-        shape = original.output_shape if sample_shape(x) == original.input_shape else None
-        *image, channels = shape or original.compute_output_shape(sample_shape(x))
-        (y,) = self.call(run, [x], [(*image, x.shape[-2], channels)], step.dtype)
+        x = x if self.takes_list else (x,)
+        given: Any = tuple(map(sample_shape, x)) if self.takes_list else sample_shape(x[0])
+        shape = original.output_shape if given == original.input_shape else None
+        *image, channels = shape or original.compute_output_shape(given)
+        (y,) = self.call(run, x, [(*image, x[0].shape[-2], channels)], step.dtype)
         step.updates.append(lambda: self.trace.call(lambda: [each() for each in now.step.updates], [], [], fence=True))
         return y, (now, x)
 
     def backward(self, dy: Array, cache: Cache, step: Step) -> tuple[Array, Grads]:
         now, x = cache
         weights: list[Weight] = self.trainable_weights
-        shapes = [x.shape, *(weight.shape for weight in weights)]
+        shapes, takes_list = [each.shape for each in (*x, *weights)], self.takes_list
 
-        def run(dy: Array, x: Array) -> list[Array]:  # x, as the cache may be a view of it
+        def run(dy: Array, *x: Array) -> list[Array]:  # x, as the cache may be a view of it
             now.step.gradients = {}
             dx = now.layer.backpropagate(dy, now.cache, now.step)
             gradients = [now.step.gradients.get(weight, now.step.full(weight.shape, 0)) for weight in weights]
-            return [now.step.full(x.shape, np.nan) if dx is None else dx, *gradients]
+            return [*(dx if takes_list else [now.step.full(x[0].shape, np.nan) if dx is None else dx]), *gradients]
 
-        dx, *gradients = self.call(run, [dy, x], shapes, step.dtype)
-        for weight, gradient in zip(weights, gradients, strict=True):
+        results = self.call(run, [dy, *x], shapes, step.dtype)
+        for weight, gradient in zip(weights, results[len(x) :], strict=True):
             step.add_gradient(weight, gradient)
-        return dx, {}
+        return results[: len(x)] if takes_list else results[0], {}
 
     def backpropagate(self, dy: Array, cache: Cache, step: Step) -> Array:
         return self.backward(dy, cache, step)[0]

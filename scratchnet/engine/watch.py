@@ -16,7 +16,9 @@ class Watch:
     def __init__(self, model: Layer, refused: Collection[type]) -> None:
         self._watched: dict[Any, bool] = {}  # and whether each is traceable
         self._refused = refused
-        self.add(model, [*list(model.walk())[1:], *(each.regularizer for each in model.weights if each.regularizer)])
+        metrics = [each for each in getattr(model, "metrics", ()) if not isinstance(each, str)]
+        regularizers = [each.regularizer for each in model.weights if each.regularizer]
+        self.add(model, [*list(model.walk())[1:], *regularizers, *metrics])
 
     def add(self, model: Layer, objects: Iterable[Any] = ()) -> None:
         """Watch these too, and take everything as it is now."""
@@ -39,5 +41,5 @@ class Watch:
                 values += [each.trainable, *each.inner_layers()]
                 values += [part for weight in each.own_weights.values() for part in (weight.value, weight.regularizer)]
             else:
-                values.append(getattr(each, "_slots", None))
+                values += [getattr(each, name, None) for name in ("_slots", "clipnorm", "global_clipnorm")]
         return values

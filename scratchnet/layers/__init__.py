@@ -11,7 +11,9 @@ from scratchnet.layers.conv import Conv2D
 from scratchnet.layers.dense import Dense
 from scratchnet.layers.dropout import Dropout, SpatialDropout2D
 from scratchnet.layers.ensemble import Ensemble, TestTimeAugmentation
-from scratchnet.layers.input import Input
+from scratchnet.layers.graph import Graph
+from scratchnet.layers.input import Input, InputLayer
+from scratchnet.layers.merging import Add, Average, Concatenate, Multiply, add, average, concatenate, multiply
 from scratchnet.layers.normalization import BatchNormalization, UnitNormalization
 from scratchnet.layers.pooling import AveragePooling2D, GlobalAveragePooling2D, GlobalMaxPooling2D, MaxPooling2D
 from scratchnet.layers.resampling import Affine

@@ -1,14 +1,16 @@
 """The contract that every layer keeps."""
 
+import copy
+import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from scratchnet import initializers
-from scratchnet.backend import Array, Shape, Step, batch_inside, sample_shape, trial_step
+from scratchnet.backend import Array, Shape, Step, batch_first, batch_inside, sample_shape, solo_step, trial_step
 from scratchnet.config import Configurable
 from scratchnet.initializers import Initializer
 from scratchnet.layers.weights import Weight, assign, checked_shape
@@ -16,6 +18,25 @@ from scratchnet.regularizers import Regularizer
 
 Cache: TypeAlias = Any  # whatever forward hands to backward
 Grads: TypeAlias = dict[str, Array]  # by the weight's name
+
+_made = itertools.count()
+
+
+class _Computed:
+    """A property that leaves its name free for a subclass's own attribute."""
+
+    def __init__(self, getter: Callable[[Any], Any]) -> None:
+        self.getter, self.__doc__ = getter, getter.__doc__
+
+    def __get__(self, layer: Any, kind: type) -> Any:
+        return self if layer is None else self.getter(layer)
+
+
+class Result(np.ndarray):
+    """An array with Keras's `numpy()`."""
+
+    def numpy(self) -> np.ndarray:
+        return np.asarray(self)
 
 
 class Layer(Configurable):
@@ -27,23 +48,71 @@ class Layer(Configurable):
 
     is_base = True  # of this class alone: it is there to be subclassed
     takes_images: ClassVar[bool] = False
+    takes_list = False  # of inputs; its input_shape is then a tuple of shapes, and its dx a list
+    augments: ClassVar[bool] = False  # so a call on arrays acts as in training, unless it says otherwise
+    _sources: Any = None  # the symbolic tensors that it was first called on
+    _calls = 0  # on arrays
     constants: frozenset[str] = frozenset()  # from add_constant
     saved_attributes: ClassVar[tuple[str, ...]] = ()  # numbers to save that are neither arguments nor weights
 
     def __init__(self, *, name: str | None = None, trainable: bool = True, input_shape: Shape | None = None) -> None:
-        self.name = name or re.sub(r"(?<=[a-z])(?=[A-Z][a-z]|ReLU)", "_", type(self).__name__).lower()
-        self.has_default_name = name is None
+        self.name = name or re.sub(r"(?<=[a-zD])(?=[A-Z][a-z])", "_", type(self).__name__).lower()
+        self.has_default_name, self._serial = name is None, next(_made)
         self._trainable = bool(trainable)
         self.input_shape = None if input_shape is None else checked_shape(input_shape)  # of one sample
         self.output_shape: Shape | None = None  # known once built
         self.own_weights: dict[str, Weight] = {}
+
+    def __call__(self, x: Any, *, training: bool | None = None) -> Any:
+        """On a symbolic tensor, the next tensor of a model. On an array (N, ...), the output at once."""
+        inputs = tuple(x) if isinstance(x, list | tuple) else (x,)
+        tensor = next((each for each in inputs if hasattr(each, "made_by")), None)
+        if (tensor or self.takes_list) and (not isinstance(x, list | tuple) if self.takes_list else len(inputs) > 1):
+            raise ValueError(f"{self.name} takes {'a list of inputs, [a, b]' if self.takes_list else 'one input'}.")
+        if tensor and training:
+            raise ValueError("training=True cannot be built into a model. Leave it out: model(images, training=True).")
+        if tensor:
+            return tensor.call(self, inputs)
+        if training is None:
+            training = not self.weights and any(layer.augments for layer in self.walk())
+        y = self._compute(x, training)
+        return [each.view(Result) for each in y] if isinstance(y, list) else y.view(Result)
+
+    def _compute(self, x: Any, training: bool) -> Any:
+        arrays = tuple(batch_inside(np.asarray(each, np.float32)).copy() for each in (x if self.takes_list else [x]))
+        shapes: Any = tuple(map(sample_shape, arrays))
+        layer = copy.deepcopy(self) if self.output_shape else self
+        for weight in layer.all_weights:
+            setattr(weight.layer, weight.name, weight.numpy())
+        for each in () if layer.all_weights else layer.walk():  # without weights, any shape will do
+            each.input_shape = each.output_shape = None
+        layer.connect(shapes if self.takes_list else shapes[0])
+        self._calls += training  # for new random numbers
+        step = solo_step(arrays[0].shape[-2], training=training, with_backward=False, number=self._calls)
+        return batch_first(layer.forward(arrays if self.takes_list else arrays[0], step)[0]).copy()
+
+    @_Computed
+    def input(self) -> Any:
+        """The symbolic tensor that it was first called on, in a Sequential or by hand."""
+        return list(self.output.sources) if self.takes_list else self.output.sources[0]
+
+    @_Computed
+    def output(self) -> Any:
+        """The symbolic tensor from that call."""
+        if not self._sources:
+            raise AttributeError(f"{self.name} has no input or output yet. Start its model with sn.Input(shape).")
+        return self._sources[0].made_by(self, self._sources)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy does not take all the layers before it along."""
+        return {name: value for name, value in vars(self).items() if name != "_sources"}
 
     def build(self, input_shape: Shape) -> None:
         """Create weights with `add_weight`, given one sample's shape: (H, W, C) or (C,)."""
 
     def forward(self, x: Array, step: Step) -> tuple[Array, Cache]:
         """Return the output, and whatever backward will need."""
-        raise NotImplementedError(f"{type(self).__name__} must define forward(x, step).")
+        raise NotImplementedError(f"{type(self).__name__} must define forward(x, step), in place of Keras's call.")
 
     def backward(self, dy: Array, cache: Cache, step: Step) -> tuple[Array, Grads]:
         """Given dLoss/dy, return dLoss/dx and each weight's gradient."""
@@ -88,6 +157,8 @@ class Layer(Configurable):
             raise ValueError(f"{self.name} takes samples of shape {self.input_shape}, but would get {input_shape}.")
         if self.output_shape is None:
             try:
+                if self.takes_list and not isinstance(input_shape[0], tuple):
+                    raise ValueError("it takes a list of tensors, as in layer([a, b]), so it needs an sn.Model.")
                 if self.takes_images and len(input_shape) != 3:
                     raise ValueError(f"expected images (height, width, channels), got samples of shape {input_shape}.")
                 self.build(input_shape)
@@ -101,7 +172,9 @@ class Layer(Configurable):
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         """Found by running one blank sample, so no layer needs a formula for it."""
-        blank = batch_inside(np.zeros((1, *input_shape), np.float32))
+        shapes: Any = input_shape if self.takes_list else [input_shape]
+        blanks = tuple(batch_inside(np.zeros((1, *shape), np.float32)) for shape in shapes)
+        blank = blanks if self.takes_list else blanks[0]
         with trial_step() as step:
             y, _ = _pair(self.forward(blank, step), self, "forward must return (y, cache), or (y, None)")
         return sample_shape(y)
@@ -135,6 +208,10 @@ class Layer(Configurable):
     @property
     def trainable_weights(self) -> list[Weight]:
         return [weight for weight in self.weights if weight.trainable]
+
+    @property
+    def non_trainable_weights(self) -> list[Weight]:
+        return [weight for weight in self.weights if not weight.trainable]
 
     def count_params(self) -> int:
         """The number of values in all weights, moving statistics included."""

@@ -49,6 +49,9 @@ class Weight:
     def numpy(self) -> np.ndarray:
         return to_host(self.value)
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self.numpy(), dtype)
+
 
 def assign(weights: Sequence[Weight], values: Sequence[ArrayLike]) -> None:
     if len(values) != len(weights):
