@@ -4,7 +4,19 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from scratchnet import callbacks, initializers, layers, losses, models, optimizers, recipes, regularizers, saving, utils
+from scratchnet import (
+    callbacks,
+    initializers,
+    layers,
+    losses,
+    metrics,
+    models,
+    optimizers,
+    recipes,
+    regularizers,
+    saving,
+    utils,
+)
 from scratchnet.gradient_check import gradcheck
 from scratchnet.layers import Input
 from scratchnet.models import Model, Sequential, load_model
@@ -29,6 +41,7 @@ __all__ = [
     "layers",
     "load_model",
     "losses",
+    "metrics",
     "models",
     "mpi",
     "optimizers",

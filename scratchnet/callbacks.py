@@ -1,5 +1,7 @@
 """Code that runs at set moments of `fit`."""
 
+import csv
+import inspect
 import math
 from collections.abc import Callable
 from pathlib import Path
@@ -7,10 +9,11 @@ from typing import Any, ClassVar
 
 from scratchnet.archive import write_archive
 from scratchnet.checkpoints import restore_checkpoint, run_settings, save_checkpoint
-from scratchnet.config import Configurable, number, one_of, whole_number
+from scratchnet.config import Configurable, number, one_of, only_defaults, whole_number
 from scratchnet.files import StrPath, when_unlocked
-from scratchnet.saving import model_tree
-from scratchnet.training.loop import Logs, Run
+from scratchnet.saving import model_tree, weights_tree
+from scratchnet.tables import inert
+from scratchnet.training.loop import Logs, Run, Scores, renaming_hint
 
 
 class Callback:
@@ -52,6 +55,10 @@ class Callback:
     def on_train_abort(self) -> None:
         """Called in place of `on_train_end` when an error or Ctrl-C ends an epoch."""
 
+    def _say(self, message: str) -> None:
+        if getattr(self, "verbose", 0) and self.run.engine.cluster.rank == 0:
+            print(message, flush=True)
+
 
 class History(Callback):
     """What `fit` returns. `history` maps each score's name to its value after every epoch."""
@@ -60,7 +67,10 @@ class History(Callback):
 
     def __init__(self) -> None:
         self.epoch: list[int] = []
-        self.history: dict[str, list[float]] = {}
+        self.history: dict[str, list[float]] = Scores()
+
+    def on_train_end(self, logs: Logs) -> None:
+        self.history = Scores(self.history)  # a checkpoint restores a plain dict
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         self.epoch.append(epoch)
@@ -69,16 +79,43 @@ class History(Callback):
 
 
 class LearningRateScheduler(Callback):
-    """Sets each epoch's learning rate to `schedule(epoch, learning_rate)`."""
+    """Sets each epoch's learning rate to `schedule(epoch, learning_rate)`, or to `schedule(epoch)`."""
 
-    def __init__(self, schedule: Callable[[int, float], float]) -> None:
-        self.schedule = schedule
+    def __init__(self, schedule: Callable[..., float], verbose: int = 0) -> None:
+        self.schedule, self.verbose = schedule, verbose
 
     def on_epoch_begin(self, epoch: int, logs: Logs) -> None:
-        self.model.optimizer.learning_rate = self.schedule(epoch, self.model.optimizer.learning_rate)
+        arguments = [epoch, float(self.model.optimizer.learning_rate)]
+        try:
+            inspect.signature(self.schedule).bind(*arguments)
+        except TypeError:
+            arguments.pop()
+        self.model.optimizer.learning_rate = rate = self.schedule(*arguments)
+        self._say(f"Epoch {epoch + 1}: the learning rate is {rate:.3g}.")
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
-        logs["learning_rate"] = self.model.optimizer.learning_rate
+        logs["learning_rate"] = float(self.model.optimizer.learning_rate)
+
+
+class CSVLogger(Callback):
+    """Writes a row for each epoch: its number, from 0, and its scores in alphabetical order."""
+
+    def __init__(self, filename: StrPath, separator: str = ",", append: bool = False) -> None:
+        self.path, self.separator, self.append = Path(filename), separator, bool(append)
+
+    def on_train_begin(self, logs: Logs) -> None:
+        self.names: list[str] = []
+        if self.run.engine.cluster.writes_files:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self.path.open("a" if self.append else "w").close()  # to fail now and not after an epoch
+
+    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
+        self.names = self.names or sorted(logs)
+        rows: list[list[object]] = [["epoch", *self.names], [epoch, *(logs.get(name, "NA") for name in self.names)]]
+        if self.run.engine.cluster.writes_files:
+            with self.path.open("a", encoding="utf-8", newline="") as file:
+                new_rows = rows[1:] if self.path.stat().st_size else rows
+                csv.writer(file, delimiter=self.separator).writerows(map(inert, row) for row in new_rows)
 
 
 class _Monitor(Callback, Configurable):
@@ -87,26 +124,25 @@ class _Monitor(Callback, Configurable):
     def __init__(self, monitor: str, mode: str, min_delta: float, verbose: int) -> None:
         self.monitor, self.mode, self.verbose = monitor, mode, verbose
         self.min_delta = number("min_delta", min_delta)
-        if one_of("mode", mode, ("auto", "min", "max")) == "auto" and not monitor.endswith(("loss", "accuracy", "acc")):
+        falls, rises = monitor.endswith(("loss", "error", "mae", "mse")), monitor.endswith(("accuracy", "acc"))
+        if one_of("mode", mode, ("auto", "min", "max")) == "auto" and not (falls or rises):
             raise ValueError(f'Should {monitor!r} rise or fall? Pass mode="max" or mode="min".')
-        self.sign = -1 if mode == "min" or (mode == "auto" and monitor.endswith("loss")) else 1
+        self.sign = -1 if mode == "min" or (mode == "auto" and falls) else 1
         self.best: float | None = None
 
     def improved(self, logs: Logs) -> bool:
         if self.monitor not in logs:
+            hint = renaming_hint(self.monitor, logs)
             raise ValueError(
                 f"{type(self).__name__} monitors {self.monitor!r}, but the scores are {', '.join(logs)}. "
-                "Those that start with val_ need validation_split or validation_data."
+                + (hint or "Those that start with val_ need validation_split or validation_data.")
             )
-        value = logs[self.monitor]
-        better = not math.isnan(value) and (self.best is None or self.sign * (value - self.best) > self.min_delta)
-        if better:
-            self.best = value
+        if better := self.beats(logs[self.monitor], self.best):
+            self.best = logs[self.monitor]
         return better
 
-    def say(self, message: str) -> None:
-        if self.verbose and self.run.engine.cluster.rank == 0:
-            print(message, flush=True)
+    def beats(self, value: float, other: float | None) -> bool:
+        return not math.isnan(value) and (other is None or self.sign * (value - other) > self.min_delta)
 
 
 class ReduceLROnPlateau(_Monitor):
@@ -136,7 +172,7 @@ class ReduceLROnPlateau(_Monitor):
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         optimizer = self.model.optimizer
-        logs["learning_rate"] = optimizer.learning_rate
+        logs["learning_rate"] = float(optimizer.learning_rate)
         if self.cooling:
             self.cooling -= 1
         if self.improved(logs):
@@ -146,11 +182,11 @@ class ReduceLROnPlateau(_Monitor):
             if self.wait >= self.patience and optimizer.learning_rate > self.min_lr:
                 optimizer.learning_rate = max(optimizer.learning_rate * self.factor, self.min_lr)
                 self.wait, self.cooling = 0, self.cooldown
-                self.say(f"{self.monitor} has stalled: the learning rate is now {optimizer.learning_rate:.3g}.")
+                self._say(f"{self.monitor} has stalled: the learning rate is now {optimizer.learning_rate:.3g}.")
 
 
 class EarlyStopping(_Monitor):
-    """Stops after `patience` epochs without improvement.
+    """Stops after `patience` epochs without improvement. Only one that also beats `baseline` renews the patience.
 
     `restore_best_weights` brings back the best epoch's weights and moving statistics, however training ends.
     """
@@ -164,12 +200,13 @@ class EarlyStopping(_Monitor):
         patience: int = 0,
         verbose: int = 0,
         mode: str = "auto",
-        *,
+        baseline: float | None = None,
         restore_best_weights: bool = False,
         start_from_epoch: int = 0,
     ) -> None:
         super().__init__(monitor, mode, min_delta, verbose)
         self.patience = whole_number("patience", patience, least=0)
+        self.baseline = None if baseline is None else number("baseline", baseline, least=-math.inf)
         self.restore_best_weights = bool(restore_best_weights)
         self.start_from_epoch = whole_number("start_from_epoch", start_from_epoch, least=0)
 
@@ -180,27 +217,31 @@ class EarlyStopping(_Monitor):
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         if epoch < self.start_from_epoch:
             return
+        self.wait += 1
         if self.improved(logs):
-            self.wait, self.best_epoch = 0, epoch
+            self.best_epoch = epoch
+            if self.beats(logs[self.monitor], self.baseline):
+                self.wait = 0
             if self.restore_best_weights:
                 self.best_weights = self.model.get_weights()
-            return
-        self.wait += 1
-        if self.wait >= self.patience:
+        elif self.wait >= self.patience:
             self.stopped_epoch, self.model.stop_training = epoch, True
-            self.say(f"{self.monitor} has not improved since epoch {self.best_epoch + 1}: stopping.")
+            self._say(f"{self.monitor} has not improved since epoch {self.best_epoch + 1}: stopping.")
 
     def on_train_end(self, logs: Logs) -> None:
         if self.best_weights:
             self.model.set_weights(self.best_weights)
-            self.say(f"Keeping epoch {self.best_epoch + 1}, with {self.monitor} {self.best:.4f}.")
+            self._say(f"Keeping epoch {self.best_epoch + 1}, with {self.monitor} {self.best:.4f}.")
 
     def on_train_abort(self) -> None:
         EarlyStopping.on_train_end(self, {})  # a subclass's may count on a finished run
 
 
 class ModelCheckpoint(_Monitor):
-    """Saves the model after each epoch, or each best one. `filepath` may hold fields such as {epoch} and {val_loss}."""
+    """Saves the model after each epoch, or each best one. `filepath` may hold fields such as {epoch} and {val_loss}.
+
+    With `save_weights_only`, the file is one for `load_weights`. A best epoch must also beat `initial_value_threshold`.
+    """
 
     saved_attributes = ("best",)
 
@@ -210,11 +251,20 @@ class ModelCheckpoint(_Monitor):
         monitor: str = "val_loss",
         verbose: int = 0,
         save_best_only: bool = False,
-        *,
+        save_weights_only: bool = False,
         mode: str = "auto",
+        *,
+        initial_value_threshold: float | None = None,
+        **keras_options: Any,
     ) -> None:
+        only_defaults("ModelCheckpoint", keras_options, save_freq="epoch")
         super().__init__(monitor, mode, 0, verbose)
+        self.best = initial_value_threshold
+        self.save_weights_only = bool(save_weights_only)
         self.filepath, self.save_best_only = str(filepath), bool(save_best_only)
+
+    def get_config(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("monitor", "save_best_only", "mode")}
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         if self.save_best_only and not self.improved(logs):
@@ -222,9 +272,11 @@ class ModelCheckpoint(_Monitor):
         try:
             path = Path(self.filepath.format(epoch=epoch + 1, **logs))
         except KeyError as error:
-            raise ValueError(f"{self.filepath} names {error}, but there are only epoch, {', '.join(logs)}.") from None
-        write_archive(path, model_tree(self.model), self.run.engine.cluster.writing)
-        self.say(f"Saved {path}.")
+            known = f"there are only epoch, {', '.join(logs)}. {renaming_hint(error.args[0], logs)}"
+            raise ValueError(f"{self.filepath} names {error}, but {known}".strip()) from None
+        tree = weights_tree(self.model) if self.save_weights_only else model_tree(self.model)
+        write_archive(path, tree, self.run.engine.cluster.writing)
+        self._say(f"Saved {path}.")
 
 
 class BackupAndRestore(Callback):
@@ -232,7 +284,8 @@ class BackupAndRestore(Callback):
 
     runs_last = True  # to save what the others did this epoch, and to restore after they have reset
 
-    def __init__(self, backup_dir: StrPath, *, delete_checkpoint: bool = True) -> None:
+    def __init__(self, backup_dir: StrPath, *, delete_checkpoint: bool = True, **keras_options: Any) -> None:
+        only_defaults("BackupAndRestore", keras_options, save_freq="epoch", double_checkpoint=False)
         self.path = Path(backup_dir) / "checkpoint.npz"
         self.delete_checkpoint = bool(delete_checkpoint)
 

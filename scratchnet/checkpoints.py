@@ -24,7 +24,7 @@ def run_settings(run: Run) -> dict[str, Any]:
             optimizer.get_config() | {"learning_rate": describe(optimizer.schedule) or optimizer.first_learning_rate},
         ],
         "loss": describe(run.model.loss),
-        "metrics": run.model.metrics,
+        "metrics": describe(run.model.metrics),
         "callbacks": [
             describe(callback) if isinstance(callback, Configurable) else type(callback).__name__
             for callback in run.callbacks
@@ -39,6 +39,13 @@ def run_settings(run: Run) -> dict[str, Any]:
         json.dumps(settings, default=lambda array: array.tolist()),
         object_hook=lambda node: {key: value for key, value in node.items() if key not in INCIDENTAL},
     )
+
+
+def _in_use(settings: Any) -> Any:
+    """Without the options that are off, since an older checkpoint may not know of them."""
+    if isinstance(settings, dict):
+        return {name: _in_use(value) for name, value in settings.items() if value is not None and value is not False}
+    return list(map(_in_use, settings)) if isinstance(settings, list) else settings
 
 
 def save_checkpoint(path: Path, run: Run, settings: Mapping[str, Any]) -> None:
@@ -61,15 +68,16 @@ def restore_checkpoint(path: Path, run: Run, settings: Mapping[str, Any]) -> Non
         return
     with read_archive(path, content) as tree:
         saved, optimizer = tree["training"], run.model.optimizer
-        if changed := [name for name, value in settings.items() if saved["settings"].get(name, value) != value]:
+        then = saved["settings"]
+        if changed := [name for name, now in settings.items() if _in_use(then.get(name, now)) != _in_use(now)]:
             raise UnusableFileError(
                 f"is from a run with different {', '.join(changed)}. Go back to those, or use another folder."
             )
         restore_state(run.model, tree)
         run.next_epoch, run.model.stop_training = saved["next_epoch"], saved["stop_training"]
         optimizer.iterations, optimizer.slots_began = tree["iterations"], saved["slots_began"]
-        for name, value in tree["compiled"]["optimizer"]["config"].items():
-            if name in optimizer.checks:  # a callback may have changed it
+        for name, value in sorted(tree["compiled"]["optimizer"]["config"].items(), key=lambda item: bool(item[1])):
+            if name in optimizer.checks:  # a callback may have changed it; what is off goes first
                 setattr(optimizer, name, value)
         if not optimizer.schedule:
             optimizer.learning_rate = saved["learning_rate"]

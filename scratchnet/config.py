@@ -47,6 +47,15 @@ def one_of(what: str, given: Any, choices: Sequence[Any]) -> Any:
     return given
 
 
+def only_defaults(owner: str, given: Mapping[str, Any], **defaults: Any) -> None:
+    """Accept Keras's arguments that are not implemented, as long as they change nothing."""
+    for name, value in given.items():
+        if name not in defaults:
+            raise TypeError(f"{owner} got an unexpected keyword argument {name!r}.")
+        if value != defaults[name]:
+            raise ValueError(f"{owner} supports only {name}={defaults[name]!r}; got {value!r}.")
+
+
 def whole_number(what: str, given: Any, least: int = 1) -> int:
     if not isinstance(given, Integral) or int(given) < least:
         raise ValueError(f"{what} must be a whole number, at least {least}; got {given!r}.")

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from scratchnet import losses, saving
+from scratchnet import saving
 from scratchnet.archive import write_archive
 from scratchnet.backend import Shape, ceil_div, get_device, to_host
 from scratchnet.backend.cluster import ALONE, Cluster
 from scratchnet.callbacks import Callback, History
 from scratchnet.config import one_of, whole_number
 from scratchnet.engine import Batch, Engine, Examples, jobs
-from scratchnet.engine.batch import classes_of
+from scratchnet.engine.logits import up_to_logits
 from scratchnet.engine.outputs import Outputs
 from scratchnet.files import StrPath, atomic_write
 from scratchnet.layer_names import by_name, name_apart
@@ -28,7 +28,7 @@ from scratchnet.names import name_array
 from scratchnet.pixels import PixelStyle, remeasured, shared_style
 from scratchnet.saving import load_model, model_state, model_tree, restore_state
 from scratchnet.summary import summary_text
-from scratchnet.training.examples import check_scoring, checked_examples, checked_inputs
+from scratchnet.training.examples import checked_examples, checked_inputs
 from scratchnet.training.feeds import ArrayFeed, Feed, IterableFeed
 from scratchnet.training.loop import SCHEDULE_ENDED, Logs, Run, Tally, check_finite, score, train_step
 from scratchnet.training.progress import Progress
@@ -228,7 +228,7 @@ class Model(Trainable):
         steps: int | None = None,
         return_dict: bool = False,
     ) -> Any:
-        """The mean loss, or [loss, accuracy] if accuracy is a metric."""
+        """The mean loss, or [loss, *metrics] in the order of `compile`."""
         feed = self._feed(x, y, batch_size, steps)
         with self.engine() as engine, Progress("Evaluating", feed.steps, _verbosity(verbose)) as progress:
             logs = score(self, engine, feed.epoch(), progress)
@@ -287,12 +287,14 @@ class Model(Trainable):
     def predict_labels(self, x: ArrayLike) -> np.ndarray:
         """Each row's likeliest class: its name if the model has `class_names`, and otherwise its number.
 
-        A single output is the probability of class 1.
+        A single output is the probability of class 1, or its logit if the loss says so.
         """
         self._require_one_output("give labels")
         x = _finite("input", self.checked_inputs(x)[0])
         outputs = _finite("output", self.predict(x, verbose=0))
-        classes = outputs.argmax(axis=-1) if outputs.shape[-1] > 1 else (outputs[..., 0] > 0.5).astype(np.intp)
+        is_logit = self.compiled and getattr(self.loss, "from_logits", False) and not up_to_logits(self)
+        middle = 0 if is_logit else 0.5
+        classes = outputs.argmax(axis=-1) if outputs.shape[-1] > 1 else (outputs[..., 0] > middle).astype(np.intp)
         return classes if self.class_names is None else name_array(self.class_names)[classes]
 
     def train_on_batch(
@@ -431,7 +433,6 @@ class Model(Trainable):
     def _examples(self, x: Any, y: Any, class_weight: Mapping[int, float] | None = None) -> Examples:
         self._require_compiled()
         x, output_shape = self.checked_inputs(x)
-        check_scoring(output_shape, self.loss, accuracy=bool(self.metrics))
         return checked_examples(x, y, self.loss, output_shape, class_weight)
 
     def _agree(self, cluster: Cluster, data: object) -> None:
@@ -442,7 +443,7 @@ class Model(Trainable):
 
     def _split(self, x: Any, y: Any, fraction: float) -> list[tuple[np.ndarray, np.ndarray]]:
         x, y, _ = self._examples(x, y)
-        classes = classes_of(y) if isinstance(self.loss, losses.CategoricalCrossentropy) else np.zeros(len(y))
+        classes = np.zeros(len(y)) if (known := self.loss.classes(y)) is None else known
         return [(x[rows], y[rows]) for rows in stratified_split(classes, fraction)]
 
     def _feed(

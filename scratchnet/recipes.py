@@ -31,7 +31,7 @@ from scratchnet.layers import (
 from scratchnet.losses import SparseCategoricalCrossentropy
 from scratchnet.models import Sequential
 from scratchnet.optimizers import Adam, LearningRate, Optimizer, RMSprop
-from scratchnet.schedules import CosineDecay, LearningRateSchedule, OneCycle
+from scratchnet.optimizers.schedules import CosineDecay, LearningRateSchedule, OneCycle
 
 LONGEST_SIDE = 64  # larger images are shrunk: the first dense layer grows with their area
 NEVER = 1 << 30  # as a patience

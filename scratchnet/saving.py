@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from scratchnet import initializers, layers, losses, optimizers, regularizers
+from scratchnet import initializers, layers, losses, metrics, optimizers, regularizers
 from scratchnet.archive import UnusableFileError, read_archive
 from scratchnet.backend import get_device
 from scratchnet.config import Configurable, is_built_in
@@ -19,7 +19,7 @@ AGAIN = "again:"  # in place of a class's name, for a layer that is shared
 CUSTOM = "custom:"  # marks a user's class, so that a built-in one of the same name never takes its place
 BUILT_IN: dict[str, Any] = {  # models.py adds its own
     cls.__name__: cls
-    for module in (initializers, layers, losses, optimizers, regularizers, schedules)
+    for module in (initializers, layers, losses, metrics, optimizers, regularizers, schedules)
     for cls in vars(module).values()
     if isinstance(cls, type) and issubclass(cls, Configurable)
 }

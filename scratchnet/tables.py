@@ -1,5 +1,6 @@
 """Plain-text tables."""
 
+import re
 from collections.abc import Sequence
 
 
@@ -12,3 +13,10 @@ def text_table(rows: Sequence[Sequence[str]], align: str) -> str:
     ]
     lines.insert(1, "-" * (sum(widths) + 2 * (len(widths) - 1)))
     return "\n".join(lines)
+
+
+def inert(cell: object) -> object:
+    """A cell that no spreadsheet would run as a formula. A leading apostrophe is how they mark text."""
+    if isinstance(cell, str) and re.match(r"\s*[=+\-@]", cell) and not re.fullmatch(r"[-+]\d+(\.\d+)?", cell):
+        return f"'{cell}"
+    return cell

@@ -1,3 +1,4 @@
+import csv
 import gc
 import weakref
 from contextlib import suppress
@@ -7,7 +8,15 @@ import pytest
 from helpers import blobs, small_cnn
 
 import scratchnet as sn
-from scratchnet.callbacks import BackupAndRestore, Callback, EarlyStopping, ModelCheckpoint, ReduceLROnPlateau
+from scratchnet.callbacks import (
+    BackupAndRestore,
+    Callback,
+    CSVLogger,
+    EarlyStopping,
+    LearningRateScheduler,
+    ModelCheckpoint,
+    ReduceLROnPlateau,
+)
 
 
 class Scripted(Callback):
@@ -114,3 +123,47 @@ def test_a_used_callback_keeps_the_model_but_not_the_data(monitor):
     gc.collect()
     assert data() is None
     assert callback.model is model
+
+
+def test_an_improvement_short_of_the_baseline_does_not_renew_the_patience():
+    losses = [1, 0.9, 0.8, 0.85, 0.9, 0.9]
+    assert [len(fit(losses, EarlyStopping(patience=3, baseline=b))[1]["loss"]) for b in (0.5, 0.95)] == [4, 6]
+
+
+def test_model_checkpoint_can_save_only_weights_past_a_threshold(tmp_path):
+    options = {"save_best_only": True, "save_weights_only": True, "initial_value_threshold": 0.7, "save_freq": "epoch"}
+    model, _, weights = fit([1, 0.5, 0.6], ModelCheckpoint(tmp_path / "{epoch}.weights.h5", **options))
+    (path,) = tmp_path.iterdir()
+    model.load_weights(path)
+    np.testing.assert_equal(model.get_weights(), weights[1])
+    with pytest.raises(ValueError, match="only weights"):
+        sn.load_model(path)
+
+
+def test_a_schedule_may_take_only_the_epoch(capsys):
+    assert fit([1, 1], LearningRateScheduler(lambda epoch: 0.5**epoch, verbose=1))[1]["learning_rate"] == [1, 0.5]
+    assert "Epoch 2: the learning rate is 0.5." in capsys.readouterr().out
+
+
+def test_csv_logger_appends_under_one_header_and_writes_no_formula(tmp_path):
+    class Noting(Callback):
+        def on_epoch_end(self, epoch, logs):
+            logs.update({"=name": "@SUM(1;2)", "change": -1e-9})
+
+    path, model = tmp_path / "new/log.csv", small_cnn()
+    for append in (False, False, True):
+        history = model.fit(*blobs(6), epochs=2, callbacks=[Noting(), CSVLogger(path, ";", append)], verbose=0).history
+    header, *rows = csv.reader(path.read_text().splitlines(), delimiter=";")
+    assert (header, [row[0] for row in rows]) == (["epoch", "'=name", "accuracy", "change", "loss"], list("0101"))
+    assert rows[-1][1:] == ["'@SUM(1;2)", str(history["accuracy"][1]), "-1e-09", str(history["loss"][1])]
+
+
+def test_keras_2s_keys_are_answered_with_todays(tmp_path):
+    model, data = small_cnn(), {"x": blobs(6)[0], "y": blobs(6)[1], "validation_data": blobs(6), "verbose": 0}
+    with pytest.raises(KeyError, match='Write "accuracy"'):
+        model.fit(**data).history["acc"]
+    for callback in (EarlyStopping("val_acc"), ModelCheckpoint(tmp_path / "{val_acc}.npz")):
+        with pytest.raises(ValueError, match='Write "val_accuracy"'):
+            model.fit(**data, callbacks=[callback])
+    model.compile("sgd", model.loss, ["acc"])
+    assert model.fit(**data, callbacks=[EarlyStopping("val_acc")]).history["acc"]

@@ -10,7 +10,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 MODULES = (
     *(sn, sn.analysis, sn.callbacks, sn.data, sn.experiments, sn.initializers, sn.layers, sn.losses, sn.mpi),
-    *(sn.optimizers, sn.optimizers.schedules, sn.recipes, sn.regularizers, sn.utils),
+    *(sn.metrics, sn.optimizers, sn.optimizers.schedules, sn.recipes, sn.regularizers, sn.utils),
 )
 
 

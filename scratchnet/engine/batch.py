@@ -51,8 +51,3 @@ class Batch(NamedTuple):
         for own, new in zip(self.examples, other.examples, strict=True):
             if own is not None:
                 own[...] = device.xp.asarray(new)
-
-
-def classes_of(targets: Array) -> Array:
-    """Class numbers, from class numbers or one-hot rows."""
-    return targets if targets.ndim == 1 else targets.argmax(axis=-1)

@@ -21,7 +21,7 @@ class Clock:
         arrays = self.steps_taken, self.iteration, self.learning_rate
         for array, value, expected in zip(arrays, (steps_taken, iteration, learning_rate), self._expected, strict=True):
             if value != expected:
-                array.fill(value)
+                array.fill(array.dtype.type(value))
         self._expected, self._next = (math.nan,) * 3, (steps_taken + 1, iteration + 1, learning_rate)
 
     def expect_tick(self) -> None:

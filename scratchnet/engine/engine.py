@@ -89,7 +89,7 @@ class Engine:
         return self.run(jobs.Predict(), Batch(Examples(x)))[0]
 
     def test(self, batch: Batch, loss: Loss) -> Array:
-        """(1, 2): the sums of the losses and of the right answers."""
+        """(1, 1 + metrics): the sums of the losses and of each metric."""
         self._notice_changes()  # callbacks may have run since the last batch; between a prediction's nothing does
         return self._of_cluster(self.run(jobs.Test(loss), batch)[0], batch.size)
 

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from scratchnet import metrics
 from scratchnet.backend import Array, Step, batch_first, batch_inside
-from scratchnet.engine.batch import Examples, classes_of
+from scratchnet.engine.batch import Examples
 from scratchnet.engine.clock import Clock
 from scratchnet.engine.logits import scored_chain
 from scratchnet.engine.plan import flattened
@@ -34,17 +35,19 @@ class Predict:
 
 @dataclass(frozen=True)
 class Test(Predict):
-    """A row with the sum of the losses and the count of right answers."""
+    """A row with the sum of the losses, and that of each of the model's metrics."""
 
     loss: Loss
 
     def chain(self, model: Layer) -> Chain:
-        return scored_chain(model, self.loss)
+        chain, shape = scored_chain(model, self.loss), model.output_shape or ()
+        chain.metrics = [metrics.suited(each, self.loss, shape) for each in getattr(model, "metrics", ())]
+        return chain
 
     def run(self, chain: Chain, examples: Examples, step: Step) -> list[Array]:
         return [self.score(chain, examples, step)[0]]
 
-    def score(self, chain: Chain, examples: Examples, step: Step) -> tuple[Array, Array, Cache]:
+    def score(self, chain: Any, examples: Examples, step: Step) -> tuple[Array, Array, Cache]:
         """That row, the gradient of the batch's mean loss with respect to the outputs, and the layers' caches."""
         (x, targets, weight), stand_in = examples, step.shard.stand_in
         y, caches = chain.forward(inside(x, step), step)
@@ -56,8 +59,11 @@ class Test(Predict):
         penalties = (
             stand_in(w.regularizer).penalty(stand_in(w.value)) for w in chain.trainable_weights if w.regularizer
         )
-        right = outputs.argmax(axis=1) == classes_of(targets) if outputs.ndim == 2 else 0 * losses
-        scores = step.xp.stack([sum(penalties, losses), right], axis=1).astype(np.float64).sum(axis=0, keepdims=True)
+        columns = [sum(penalties, losses)]
+        for metric in chain.metrics:
+            seen = outputs if type(metric) in metrics.BY_RANK else chain.to_outputs(outputs, step)  # logits rank alike
+            columns.append(stand_in(metric).measure(targets, seen, step))
+        scores = step.xp.stack(columns, axis=1).astype(np.float64).sum(axis=0, keepdims=True)
         return scores, doutputs / step.batch_size, caches
 
 
@@ -97,10 +103,15 @@ class Train(Gradients):
         stand_in, optimizer = step.shard.stand_in, step.shard.stand_in(self.optimizer)
         rates = optimizer.rates(stand_in(self.clock.learning_rate), stand_in(self.clock.iteration), step)
         scores, shares = self.backward(chain, examples, step)  # from here on, no worker reads the model or the clock
+        clips = self.optimizer.clipnorm or self.optimizer.global_clipnorm
+        factors = self.optimizer.clip_factors(_squared_norms(shares, step), step) if clips and shares else None
+        places = {weight: place for place, weight in enumerate(shares)}
 
         def update(weight: Weight) -> None:
             slots = [slot.reshape(weight.shape) for slot in stand_in(self.optimizer.slots(weight))]
-            optimizer.apply(stand_in(weight.value), _total(weight, shares[weight], step), slots, rates, step)
+            g, place = _total(weight, shares[weight], step), places[weight]
+            g = g if factors is None else g * factors[place : place + 1]
+            optimizer.apply(stand_in(weight.value), g, slots, rates, step)
 
         for weight in sorted(shares, key=lambda weight: -weight.value.size):
             step.shard.divide(partial(update, weight), weight.shape)
@@ -115,6 +126,15 @@ class Train(Gradients):
 def inside(x: Array, step: Step) -> Array:
     """As layers see a batch."""
     return step.xp.ascontiguousarray(batch_inside(x), dtype=step.dtype)
+
+
+def _squared_norms(shares: dict[Weight, list[Array]], step: Step) -> Array:
+    """Σ g² for each weight. The threads take turns at them, and meet before any weight changes."""
+    squares, shard = step.full((len(shares),), 0), step.shard
+    for place, weight in list(enumerate(shares))[shard.rank :: shard.meeting.size]:
+        g = _total(weight, shares[weight], step)
+        squares[place] = (g * g).sum()
+    return sum(part for (part,) in shard.gather([squares]))
 
 
 def _total(weight: Weight, shares: list[Array], step: Step) -> Array:

@@ -23,8 +23,8 @@ from scratchnet.experiments.run_folder import claimed_folder, saved_settings
 from scratchnet.experiments.validation import RANDOM_ROWS, choose_validation
 from scratchnet.layers import Affine, Ensemble, Input, Layer, TestTimeAugmentation
 from scratchnet.models import Sequential
+from scratchnet.optimizers.schedules import OneCycle
 from scratchnet.pixels import brightest, check_pixels, pixel_style, preparation
-from scratchnet.schedules import OneCycle
 from scratchnet.settings import Settings
 from scratchnet.training.loop import Logs
 from scratchnet.utils import seeded
@@ -252,7 +252,7 @@ class _Stopwatch(Callback):
     seconds = 0.0
 
     def on_epoch_begin(self, epoch: int, logs: Logs) -> None:
-        self._start, self._learning_rate = time.perf_counter(), self.model.optimizer.learning_rate
+        self._start, self._learning_rate = time.perf_counter(), float(self.model.optimizer.learning_rate)
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         self.seconds += time.perf_counter() - self._start

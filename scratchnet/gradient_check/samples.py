@@ -33,11 +33,9 @@ def needs_no_arguments(kind: type) -> bool:
 def checks() -> Iterator[tuple[str, Callable[[], GradientReport]]]:
     for layer in one_of_each():
         yield type(layer).__name__, partial(gradcheck, layer, SAMPLE_BATCH)
-    for loss in (
-        losses.MeanSquaredError(),
-        losses.CategoricalCrossentropy(),
-        losses.SparseCategoricalCrossentropy(False, 0.1),
-    ):
+    for kind in dict.fromkeys(losses.BY_NAME.values()):
+        if hasattr(loss := kind(), "label_smoothing"):
+            loss.label_smoothing = 0.1
         yield type(loss).__name__, partial(gradcheck, loss, (4, 5))
     for algorithm in ALGORITHMS:
         strided = layers.Conv2D(9, 3, 1 if algorithm == "Fourier" else 2, "same")

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from scratchnet.backend import Shape
 from scratchnet.config import number
-from scratchnet.engine.batch import Examples, classes_of
+from scratchnet.engine.batch import Examples
 from scratchnet.losses import CategoricalCrossentropy, Loss
 
 
@@ -31,23 +31,19 @@ def checked_examples(
     y = np.atleast_1d(np.asarray(y))
     if len(x) != len(y) or len(x) == 0:
         raise ValueError(f"x and y need the same number of rows, at least one; got {len(x)} and {len(y)}.")
+    if isinstance(loss, CategoricalCrossentropy) and (len(output_shape) > 1 or output_shape[0] < 2):
+        raise ValueError(
+            "Categorical cross-entropy needs one output for each of at least two classes, as from Flatten and "
+            f'Dense(classes). This model gives {(None, *output_shape)}, which suits "binary_crossentropy".'
+        )
     y = loss.checked_targets(y, output_shape)
     if class_weight is None:
         return Examples(x, y)
-    if not isinstance(loss, CategoricalCrossentropy):
-        raise ValueError("class_weight needs a cross-entropy loss.")
-    weights = np.ones(output_shape[-1])
+    if (classes := loss.classes(y)) is None:
+        raise ValueError("class_weight needs a cross-entropy loss, and one class for each sample.")
+    weights = np.ones(max(output_shape[-1], 2))
     for label, weight in class_weight.items():
         if label not in range(len(weights)):
             raise ValueError(f"class_weight names class {label!r}; the classes are 0 to {len(weights) - 1}.")
         weights[int(label)] = number("class_weight", weight)
-    return Examples(x, y, weights[classes_of(y)])
-
-
-def check_scoring(output_shape: Shape, loss: Loss, accuracy: bool) -> None:
-    classifies = len(output_shape) == 1 and output_shape[0] > 1
-    if not classifies and (accuracy or isinstance(loss, CategoricalCrossentropy)):
-        raise ValueError(
-            "Cross-entropy and accuracy need one output for each of at least two classes, as from Flatten and "
-            f"Dense(classes); this model's output has shape {(None, *output_shape)}."
-        )
+    return Examples(x, y, weights[classes])

@@ -2,28 +2,41 @@
 
 import math
 import warnings
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
-from typing import ClassVar, Protocol
+from typing import Any, ClassVar, NoReturn, Protocol
 
 import numpy as np
 
 from scratchnet.backend import Array, Device, module_of
 from scratchnet.engine import Batch, Engine
+from scratchnet.metrics import Metric
 from scratchnet.training.feeds import Feed
 from scratchnet.training.progress import Progress
-from scratchnet.training.trainable import Trainable
+from scratchnet.training.trainable import Trainable, score_names
 
 Logs = dict[str, float]
 
 SCHEDULE_ENDED = "The learning rate's schedule has ended at 0, so nothing more is learnt. Compile with a new optimizer."
 
 
+class Scores(dict[str, Any]):
+    """A dict that answers Keras 2's keys with today's."""
+
+    def __missing__(self, name: str) -> NoReturn:
+        raise KeyError(renaming_hint(name, self) or name)
+
+
+def renaming_hint(name: str, names: Container[str]) -> str:
+    new = {"acc": "accuracy", "val_acc": "val_accuracy", "lr": "learning_rate"}.get(name, "")
+    return f'Keras 3 has no "{name}". Write "{new}".' if new in names else ""
+
+
 class Tally:
     """Scores summed on the device, so that each row counts once whatever the size of its batch."""
 
-    def __init__(self, device: Device, metrics: list[str]) -> None:
-        self._device, self._names = device, ["loss", *metrics]
+    def __init__(self, device: Device, metrics: Iterable[str | Metric]) -> None:
+        self._device, self._names = device, score_names(metrics)
         self._sums: Array = 0
         self._rows = 0
 
@@ -34,9 +47,7 @@ class Tally:
 
     def logs(self) -> Logs:
         """The means so far. This waits for a GPU."""
-        return dict(
-            zip(self._names, (self._device.to_host(self._sums).sum(axis=0) / self._rows).tolist(), strict=False)
-        )
+        return dict(zip(self._names, (self._device.to_host(self._sums).sum(axis=0) / self._rows).tolist(), strict=True))
 
 
 def score(model: Trainable, engine: Engine, batches: Iterable[Batch], progress: Progress) -> Logs:
@@ -121,7 +132,7 @@ class Run:
                 warnings.warn(SCHEDULE_ENDED, stacklevel=4)  # an error would cost the caller what this call has learnt
             self._notify("on_epoch_begin", epoch, {})
             with Progress(f"Epoch {epoch + 1}/{self.epochs}", self.training.steps, self.verbose) as progress:
-                logs = self._train_epoch(progress)
+                logs = Scores(self._train_epoch(progress))
                 check_finite(self.model, logs["loss"], f"in epoch {epoch + 1}")
                 if self.validation:
                     scores = score(self.model, self.engine, self.validation.epoch(), Progress("", None, verbose=0))

@@ -1,17 +1,21 @@
 """The part of a model that the loop, callbacks and checkpoints work on."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from scratchnet import losses, optimizers
-from scratchnet.config import one_of
-from scratchnet.layers import Chain
+from scratchnet.config import only_defaults
+from scratchnet.layers import Graph
+from scratchnet.metrics import Metric
+from scratchnet.metrics import get as get_metric
 from scratchnet.utils import seed_or_next
 
-ACCURACY_NAMES = ("accuracy", "acc", "categorical_accuracy", "sparse_categorical_accuracy")
+
+def score_names(metrics: Iterable[str | Metric]) -> list[str]:
+    return ["loss", *(each if isinstance(each, str) else each.name for each in metrics)]
 
 
-class Trainable(Chain):
+class Trainable(Graph):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.seed = seed_or_next(None)  # of the shuffling
@@ -23,20 +27,27 @@ class Trainable(Chain):
         self,
         optimizer: str | optimizers.Optimizer = "rmsprop",
         loss: Any = None,
-        metrics: Sequence[str] | None = None,
+        metrics: Sequence[str | Metric] | None = None,
         *,
         run_eagerly: bool = False,
+        **keras_options: Any,
     ) -> None:
-        """Choose what `fit` minimises and how. The one metric is accuracy.
+        """Choose what `fit` minimises and how, and what else it reports: `metrics` are names or Metric objects.
 
         With `run_eagerly`, every step runs the layers' own code on real arrays, so prints and breakpoints work.
         """
-        metrics = [metrics] if isinstance(metrics, str) else metrics or []
-        self.metrics = [one_of("metric", name, ACCURACY_NAMES) for name in metrics]
-        if len(self.metrics) > 1:
-            raise ValueError(f"{' and '.join(self.metrics)} are the same metric; name it once.")
-        self.optimizer, self.loss = optimizers.get(optimizer), losses.get(loss)
+        defaults = {"loss_weights": None, "weighted_metrics": None, "steps_per_execution": 1, "jit_compile": "auto"}
+        only_defaults("compile", keras_options, **defaults, auto_scale_loss=True)
+        chosen = [metrics] if isinstance(metrics, str | Metric) else list(metrics or ())
+        if len(set(names := score_names(map(get_metric, chosen)))) < len(names):
+            raise ValueError(f"Two of the scores {', '.join(names)} have the same name. Give a metric name=...")
+        self.optimizer, self.loss, self.metrics = optimizers.get(optimizer), losses.get(loss), chosen
         self.compiled, self.run_eagerly = True, bool(run_eagerly)
+
+    @property
+    def metrics_names(self) -> list[str]:
+        """What `evaluate` returns, in order."""
+        return score_names(self.metrics)
 
     def claim_optimizer(self) -> None:
         """Its step count, schedule and learning rate can follow only one model."""

@@ -1,6 +1,8 @@
+import copy
+
 import numpy as np
 import pytest
-from helpers import blobs, small_cnn
+from helpers import assert_same_weights, blobs, normal, small_cnn
 
 import scratchnet as sn
 from scratchnet import layers, optimizers
@@ -111,3 +113,98 @@ def test_a_setting_that_needs_a_slot_can_be_switched_between_steps(double, devic
         rates = fixed.rates(np.full(1, 0.1), np.full(1, t), step)
         fixed.apply(w, 2 * x * (w * x - 1), list(slots[: fixed.slot_count]), rates, step)
         assert model.get_weights()[0].item() == pytest.approx(w.item(), rel=1e-6)
+
+
+def test_centered_rmsprop_keeps_its_mean_when_momentum_is_switched():
+    model = small_cnn(optimizers.RMSprop(centered=True))
+    model.train_on_batch(*blobs(6))
+    v, mean = model.optimizer.slots(weight := model.weights[0])
+    model.optimizer.momentum = 0.9
+    np.testing.assert_equal(model.optimizer.slots(weight), [v, 0 * v, mean])
+    model.optimizer.momentum = 0
+    np.testing.assert_equal(model.optimizer.slots(weight), [v, mean])
+
+
+@pytest.mark.parametrize(
+    ("device", "threads", "by_rows"), [("cpu", 3, True), ("cpu", 2, False), ("gpu-graph", 1, True)]
+)
+@pytest.mark.parametrize(
+    "optimizer",
+    [
+        optimizers.Adagrad(0.1, clipnorm=0.05),
+        optimizers.Adadelta(1.0, clipvalue=0.01),
+        optimizers.Adamax(),
+        optimizers.Nadam(),
+        optimizers.RMSprop(momentum=0.5, centered=True),
+        optimizers.SGD(0.5, global_clipnorm=0.1),
+    ],
+    ids=lambda optimizer: optimizer.name,
+)
+def test_workers_and_the_card_take_the_eager_steps(double, workers, tiny_blocks, optimizer, device, threads, by_rows):
+    workers(threads, by_rows)
+    models = []
+    for place in ("cpu", device):
+        sn.utils.set_random_seed(0)
+        stack = [layers.Dense(6, "tanh", kernel_regularizer=sn.regularizers.l1_l2(0.1, 0.1)), layers.Dense(2)]
+        model = sn.Sequential([sn.Input((5,)), *stack], device=place, dtype="float64")
+        model.compile(copy.deepcopy(optimizer), "mse", run_eagerly=not models)
+        model.fit(normal(28, 5), normal(28, 2, seed=1), 7, verbose=0)
+        models.append(model)
+    assert_same_weights(*models, 1e-10)
+
+
+@pytest.mark.parametrize(
+    ("limit", "kernel", "bias"),
+    [
+        ({"clipvalue": 3.5}, [3, 3.5], 1),
+        ({"clipnorm": 2.5}, [1.5, 2], 1),
+        ({"global_clipnorm": 26**0.5 / 2}, [1.5, 2], 0.5),
+        ({"global_clipnorm": 6}, [3, 4], 1),
+    ],
+)
+def test_clipping_limits_the_step(limit, kernel, bias):
+    model = sn.Sequential([sn.Input((2,)), dense := layers.Dense(1, kernel_initializer="zeros")])
+    model.compile(optimizers.SGD(1, **limit), "mae")
+    model.train_on_batch([[3, 4]], [1])
+    np.testing.assert_allclose([*dense.kernel.flat, *dense.bias], [*kernel, bias], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"lr": 0.1, "decay": 0.0}, r"Write Adam\(learning_rate=0.1, \.\.\.\)"),
+        ({"decay": 0.5}, r"InverseTimeDecay\(0.001, decay_steps=1, decay_rate=0.5\)"),
+        ({"clipnorm": 1, "clipvalue": 1}, "Only one of"),
+        ({"use_ema": True}, "only use_ema=False"),
+    ],
+)
+def test_an_argument_that_would_be_ignored_is_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        optimizers.Adam(**options)
+
+
+def test_the_learning_rate_has_a_keras_variables_methods():
+    rate = (optimizer := optimizers.Adam(name="mine")).learning_rate
+    rate.assign(0.5)
+    assert (optimizer.learning_rate, rate.numpy(), type(copy.deepcopy(rate))) == (0.5, 0.5, float)
+
+
+@pytest.mark.parametrize("regularizer", [sn.regularizers.l1(0.3), sn.regularizers.l1_l2(0.3, 0.2)])
+def test_a_regularizers_gradient_is_its_penaltys_slope(regularizer):
+    w = normal(6, dtype=np.float64)
+    slopes = [(regularizer.penalty(w + h) - regularizer.penalty(w - h)) / 2e-6 for h in 1e-6 * np.eye(6)]
+    np.testing.assert_allclose(regularizer.gradient(w), slopes, rtol=1e-6)
+
+
+def test_nadam_resumes_exactly_and_not_under_another_limit(tmp_path):
+    def fit(epochs, folder, **limit):
+        model = small_cnn(optimizers.Nadam(optimizers.schedules.ExponentialDecay(0.01, 2, 0.5), **limit))
+        backup = sn.callbacks.BackupAndRestore(tmp_path / folder, delete_checkpoint=False)
+        model.fit(*blobs(6), epochs=epochs, callbacks=[backup], verbose=0)
+        return model
+
+    fit(2, "parts", clipnorm=0.1)
+    assert_same_weights(fit(4, "parts", clipnorm=0.1), fit(4, "whole", clipnorm=0.1))
+    assert sn.load_model(tmp_path / "parts/checkpoint.npz").optimizer.clipnorm == 0.1
+    with pytest.raises(ValueError, match="different optimizer"):
+        fit(5, "parts")

@@ -5,7 +5,7 @@ import pytest
 from helpers import assert_same_weights, blobs, small_cnn
 
 import scratchnet as sn
-from scratchnet.schedules import CosineDecay, OneCycle
+from scratchnet.optimizers.schedules import CosineDecay, OneCycle
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures/format_1"  # its scheduled files are 6 steps into 12
 

@@ -13,6 +13,31 @@ class LearningRateSchedule(Configurable):
         raise NotImplementedError
 
 
+class ExponentialDecay(LearningRateSchedule):
+    """Is multiplied by `decay_rate` in every `decay_steps` steps: gradually, or with `staircase` at their end."""
+
+    def __init__(
+        self, initial_learning_rate: float, decay_steps: float, decay_rate: float, staircase: bool = False
+    ) -> None:
+        self.initial_learning_rate = number("initial_learning_rate", initial_learning_rate)
+        self.decay_steps = number("decay_steps", decay_steps, least=1)
+        self.decay_rate, self.staircase = number("decay_rate", decay_rate), bool(staircase)
+
+    def __call__(self, step: int) -> float:
+        periods = step // self.decay_steps if self.staircase else step / self.decay_steps
+        return self.initial_learning_rate * self._factor(periods)
+
+    def _factor(self, periods: float) -> float:
+        return self.decay_rate**periods
+
+
+class InverseTimeDecay(ExponentialDecay):
+    """Is divided by 1 + decay_rate · step / decay_steps. This is what Keras 2's `decay` did."""
+
+    def _factor(self, periods: float) -> float:
+        return 1 / (1 + self.decay_rate * periods)
+
+
 class CosineDecay(LearningRateSchedule):
     """Falls along half a cosine to `alpha` times its peak. With `warmup_target`, it first climbs straight to that."""
 
