@@ -2,7 +2,7 @@
 
 from hypothesis import strategies as st
 
-from scratchnet import layers
+from scratchnet import Model, layers
 from scratchnet.gradient_check.samples import needs_no_arguments
 
 sizes = st.integers
@@ -43,12 +43,29 @@ def pools(draw, kind):
     return kind(size, draw(st.none() | pairs(1, 4)), padding), draw(fitting_images(size, padding))
 
 
+@st.composite
+def merges(draw, kind):
+    """A model in which the input meets up to two branches, of shapes that broadcast or can be joined."""
+    shape = draw(images)
+    x = layers.Input(shape[1:])
+    if kind is layers.Concatenate:
+        axis = draw(st.sampled_from([1, 2, 3, -1, -2, -3]))
+        merge, padding = kind(axis), {1: (1, 0), 2: (0, 1)}.get(axis % 4)
+        branches = [layers.Tanh, lambda: layers.ZeroPadding2D(padding) if padding else layers.Dense(2)]
+    else:
+        merge, pool = kind(), layers.GlobalAveragePooling2D
+        branches = [layers.Tanh, pool, lambda: pool(keepdims=True), lambda: layers.Dense(1)]
+    others = [make()(x) for make in draw(st.lists(st.sampled_from(branches), min_size=1, max_size=2))]
+    return Model(x, merge(draw(st.permutations([x, *others])))), shape
+
+
 def case(kind, shapes, *args, **kwargs):
     return st.tuples(st.builds(kind, *args, **kwargs), shapes)
 
 
 rates = st.sampled_from([0, 0.2, 0.7])
 LAYERS = {name: case(kind, either) for name, kind in layers.BUILT_IN.items() if needs_no_arguments(kind)} | {
+    **{name: merges(kind) for name, kind in layers.BUILT_IN.items() if kind.takes_list},
     "Activation": case(layers.Activation, either, activations),
     "Affine": case(layers.Affine, images, st.floats(-90, 90), st.floats(-0.5, 0.5), st.floats(-0.5, 1)),
     "Residual": case(

@@ -203,6 +203,63 @@ def test_a_users_merging_layer_runs_untraced():
     np.testing.assert_allclose([y, dx], [2 * x, np.full_like(x, 2)], rtol=1e-6)
 
 
+def test_training_false_holds_a_nested_models_statistics_while_its_weights_learn(tmp_path):
+    t, base = sn.Input((2,)), sn.Sequential([layers.BatchNormalization(), layers.Dropout(0.5)], name="base")
+    sn.Model(t, base(t, training=False)).save(tmp_path / "model.npz")
+    model, x = sn.load_model(tmp_path / "model.npz"), normal(8, 2) + 5
+    model.compile("sgd", "mse")
+    assert model.evaluate(x, -x, verbose=0) == pytest.approx(model.train_on_batch(x, -x))
+    gamma, _, mean, _ = model.get_layer("base").get_weights()
+    assert (gamma < 1).all() and (mean == 0).all()
+    assert sn.gradcheck(model).ok
+
+
+def test_gradcheck_passes_a_graph_and_names_a_wrong_merge():
+    class Forgetful(layers.Multiply):
+        def backward(self, dy, x, step):
+            return [dy, dy], {}
+
+    assert sn.gradcheck(branching(), entries=4).ok
+    t = sn.Input((3,))
+    model = sn.Model(t, layers.Dense(2)(t + Forgetful()([t, layers.Tanh()(t)])))
+    assert sn.gradcheck(model).wrong_layer == "forgetful"
+
+
+def test_a_graph_is_explained_as_the_same_network_of_residuals_is():
+    def body():
+        return [layers.Conv2D(1, 3, padding="same", activation="tanh"), layers.BatchNormalization(), layers.ReLU()]
+
+    t = y = sn.Input((8, 8, 1))
+    for layer in body():
+        y = layer(y)
+    graph = sn.Model(t, layers.Dense(3, "softmax")(layers.Flatten()(y + t)))
+    chain = sn.Sequential([t, layers.Residual(body()), layers.Flatten(), layers.Dense(3, "softmax")])
+    chain.set_weights(graph.get_weights())
+    x = normal(3, 8, 8, 1)
+    for explain in (
+        sn.analysis.grad_cam,
+        lambda model, x: sn.analysis.feature_maps(model, x)["conv2d"],
+        lambda model, x: sn.analysis.shap_values(model, x[:1], x, samples=6, logits=True),
+    ):
+        np.testing.assert_allclose(explain(graph, x), explain(chain, x), atol=1e-5)
+    assert sn.analysis.plot_filters(graph)
+
+
+def test_a_graph_resumes_exactly(tmp_path):
+    class Stop(sn.callbacks.Callback):
+        def on_epoch_begin(self, epoch, logs=None):
+            if epoch == 1:
+                raise KeyboardInterrupt
+
+    whole, resumed, data = branching(), branching(), blobs(32)
+    whole.fit(*data, epochs=2, verbose=0)
+    with pytest.raises(KeyboardInterrupt):
+        branching().fit(*data, epochs=2, verbose=0, callbacks=[Stop(), sn.callbacks.BackupAndRestore(tmp_path)])
+    history = resumed.fit(*data, epochs=2, verbose=0, callbacks=[sn.callbacks.BackupAndRestore(tmp_path)])
+    assert_same_weights(whole, resumed)
+    assert history.history == whole.history.history
+
+
 def test_summary_names_each_layers_inputs(capsys):
     branching().summary(line_length=120, expand_nested=True, show_trainable=True)
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]

@@ -13,7 +13,8 @@ from scratchnet.engine import convolution
 from scratchnet.engine.convolution import gathered, transformed
 from scratchnet.gradient_check import samples
 
-MODULES = {inspect.getmodule(kind) for kind in layers.BUILT_IN.values()} | {losses, convolution, gathered, transformed}
+KINDS = [*layers.BUILT_IN.values(), layers.Graph]
+MODULES = {inspect.getmodule(kind) for kind in KINDS} | {losses, convolution, gathered, transformed}
 OWNERS = [*MODULES, *(each for module in MODULES for each in vars(module).values() if isinstance(each, type))]
 PASSES = {
     function.__qualname__: function
@@ -50,6 +51,8 @@ def test_one_percent_in_any_term_is_caught(monkeypatch, name):
 
     def off(value):
         """Leaves shapes, indices and the zeros that sums start from as they are."""
+        if isinstance(value, list):  # a merging layer's gradients
+            return list(map(off, value))
         if getattr(value, "dtype", np.dtype(int)).kind != "f":
             return value
         reached.append(True)

@@ -13,10 +13,11 @@ from scratchnet.backend import Array, Step, batch_first, ceil_div, to_host
 from scratchnet.backend.device import even_runs
 from scratchnet.config import one_of, whole_number
 from scratchnet.engine import Batch, Examples, jobs
+from scratchnet.engine.branches import with_runs_as_chains
 from scratchnet.engine.logits import up_to_logits
 from scratchnet.layer_names import by_name
-from scratchnet.layers import Activation, BatchNormalization, Chain, Conv2D, Layer, LeakyReLU
-from scratchnet.models import Sequential
+from scratchnet.layers import Activation, BatchNormalization, Chain, Conv2D, Graph, Layer, LeakyReLU
+from scratchnet.models import Model
 from scratchnet.utils import class_indices
 
 CLASSES_AT_ONCE = 10
@@ -39,7 +40,7 @@ class _InputGradients(jobs.Predict):
 
 
 def shap_values(
-    model: Sequential,
+    model: Model,
     images: ArrayLike,
     background: ArrayLike,
     *,
@@ -77,15 +78,15 @@ def shap_values(
     return values.astype(model.dtype)
 
 
-def grad_cam(
-    model: Sequential, images: ArrayLike, classes: ArrayLike | None = None, layer: str | None = None
-) -> np.ndarray:
+def grad_cam(model: Model, images: ArrayLike, classes: ArrayLike | None = None, layer: str | None = None) -> np.ndarray:
     """(N, H, W) from 0 to 1: where a Conv2D, by default the last, finds evidence for each image's class.
 
     The layer's feature maps are weighted by the mean gradient of the class's logit. `classes` are numbers, by
     default the predicted ones. For an ensemble this is the mean over its members.
     """
     x, output_shape = model.checked_inputs(images)
+    if model.ends:
+        raise ValueError("Grad-CAM needs a model with one output: sn.Model(model.input, model.outputs[-1]).")
     chosen = (
         model.predict(x, verbose=0).argmax(axis=-1) if classes is None else class_indices(classes, output_shape[-1])
     )
@@ -105,7 +106,8 @@ def _activated(path: Chain, name: str | None) -> Layer:
     if not convs:
         raise ValueError("Grad-CAM needs a model with a Conv2D.")
     last = convs[one_of("layer", name or list(convs)[-1], list(convs))]
-    row = next((each.layers for each in path.walk() if isinstance(each, Chain) and last in each.layers), [last])
+    runs = (run for each in path.walk() if isinstance(each, Graph) for run, _ in with_runs_as_chains(each)[0])
+    row = next((run.layers for run in runs if isinstance(run, Chain) and last in run.layers), [last])
     followers = takewhile(
         lambda each: isinstance(each, Activation | BatchNormalization | LeakyReLU), row[row.index(last) + 1 :]
     )

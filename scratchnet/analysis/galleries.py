@@ -11,7 +11,7 @@ from scratchnet.analysis.drawing import RED, in_rows, picture_grid, red_and_blue
 from scratchnet.analysis.inspection import augment, feature_maps, paths, principal_components
 from scratchnet.analysis.metrics import comparable
 from scratchnet.layers import Conv2D, RandomAffine
-from scratchnet.models import Sequential
+from scratchnet.models import Model
 
 COLUMNS = 10
 MOST_CLASSES = 12  # rows of a gallery
@@ -68,9 +68,9 @@ def plot_mistakes(images: np.ndarray, labels: ArrayLike, predicted: ArrayLike) -
     )
 
 
-def plot_filters(model: Sequential) -> Figure:
+def plot_filters(model: Model) -> Figure:
     """The first Conv2D's kernels, averaged over their input channels."""
-    conv = next((layer for layer in paths(model)[0] if isinstance(layer, Conv2D)), None)
+    conv = next((layer for part in paths(model)[0] for layer in part.walk() if isinstance(layer, Conv2D)), None)
     if conv is None:
         raise ValueError("The model has no Conv2D.")
     kernels = conv.get_weights()[0].mean(axis=2).transpose(2, 0, 1)
@@ -78,7 +78,7 @@ def plot_filters(model: Sequential) -> Figure:
     return picture_grid(in_rows(pictures, 16), "Filters of the first convolution: red is positive, blue negative")
 
 
-def plot_feature_maps(model: Sequential, image: np.ndarray) -> Figure:
+def plot_feature_maps(model: Model, image: np.ndarray) -> Figure:
     """For one (H, W, C) image, the most varied channels of each Conv2D."""
     maps, rows = feature_maps(model, image[None]), []
     for (output,) in maps.values():

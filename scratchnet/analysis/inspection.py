@@ -10,13 +10,14 @@ from scratchnet.backend import Array, Step, batch_first, ceil_div, get_device, t
 from scratchnet.backend.workers import Shard
 from scratchnet.config import whole_number
 from scratchnet.engine import Batch, Engine, Examples, jobs
-from scratchnet.engine.plan import flattened
+from scratchnet.engine.branches import averaged, flattened
+from scratchnet.engine.outputs import Outputs
 from scratchnet.engine.stand_ins import is_traceable
 from scratchnet.engine.untraced import copied
 from scratchnet.layer_names import by_name
-from scratchnet.layers import Chain, Conv2D, Ensemble, Layer, RandomAffine
+from scratchnet.layers import Chain, Conv2D, Layer, RandomAffine
 from scratchnet.layers.base import Cache, Grads
-from scratchnet.models import Sequential
+from scratchnet.models import Model
 from scratchnet.training.examples import checked_inputs
 
 AUGMENT_VALUES = 1 << 18  # at a time
@@ -49,12 +50,12 @@ def augment(layer: RandomAffine, images: ArrayLike, copies: int = 1) -> np.ndarr
     return out
 
 
-def activations(model: Sequential, x: ArrayLike) -> dict[str, np.ndarray]:
+def activations(model: Model, x: ArrayLike) -> dict[str, np.ndarray]:
     """Every layer's output in inference, (N, ...), by its name. Nested layers are included."""
     return _outputs(model, model, by_name(model), x)
 
 
-def feature_maps(model: Sequential, images: ArrayLike) -> dict[str, np.ndarray]:
+def feature_maps(model: Model, images: ArrayLike) -> dict[str, np.ndarray]:
     """The (N, H, W, filters) output of each Conv2D, by its name. Of an ensemble, the first member's."""
     path = Chain(paths(model)[0])
     return _outputs(
@@ -62,9 +63,9 @@ def feature_maps(model: Sequential, images: ArrayLike) -> dict[str, np.ndarray]:
     )
 
 
-def _outputs(model: Sequential, root: Layer, layers: Mapping[str, Layer], x: ArrayLike) -> dict[str, np.ndarray]:
+def _outputs(model: Model, root: Layer, layers: Mapping[str, Layer], x: ArrayLike) -> dict[str, np.ndarray]:
     probe, parts = Probe(model, root, layers), []
-    for _, seen in probe.run(jobs.Predict(), Examples(model.checked_inputs(x)[0])):
+    for _, seen in probe.run(Outputs(), Examples(model.checked_inputs(x)[0])):
         parts.append(seen)
     return {name: np.concatenate([part[name] for part in parts]) for name in layers if parts and name in parts[0]}
 
@@ -72,7 +73,7 @@ def _outputs(model: Sequential, root: Layer, layers: Mapping[str, Layer], x: Arr
 class Probe:
     """Runs a copy of `root` in which some layers note their first output under their name, and dy under "d" + name."""
 
-    def __init__(self, model: Sequential, root: Layer, layers: Mapping[str, Layer]) -> None:
+    def __init__(self, model: Model, root: Layer, layers: Mapping[str, Layer]) -> None:
         self._seen: dict[str, Array] = {}
         with model.engine():  # the weights are then on the device, and the copy shares them
             self._copy = copied(root, copies=(copies := {}))  # type: ignore[var-annotated]
@@ -115,8 +116,6 @@ class Probe:
 
 
 def paths(model: Layer) -> list[list[Layer]]:
-    """The layers from input to output: one list, or one for each member of a final ensemble."""
-    *body, last = flattened(model)
-    if isinstance(last, Ensemble):
-        return [[*body, *path] for member in last.members for path in paths(member)]
-    return [[*body, last]]
+    """The layers from input to output: one list, or one for each member of a final Ensemble or Average."""
+    *body, last = list(flattened(model)) or [Chain()]
+    return [[*body, *path] for member in averaged(last) for path in paths(member)] or [[*body, last]]

@@ -14,7 +14,7 @@ from scratchnet.analysis.metrics import classification_report, comparable, likel
 from scratchnet.analysis.page import element, page, picture, table
 from scratchnet.data import Competition
 from scratchnet.layers import RandomAffine
-from scratchnet.models import Sequential
+from scratchnet.models import Model, Sequential
 
 BACKGROUND_IMAGES = 100
 EXPLAINED_IMAGES = 4
@@ -35,7 +35,7 @@ class Scored:
 
 @dataclass(frozen=True)
 class Results:
-    model: Sequential
+    model: Model
     data: Competition
     history: pd.DataFrame  # a row for each fold and epoch
     validation: Scored

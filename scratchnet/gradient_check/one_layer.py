@@ -1,20 +1,24 @@
 """One layer's own code on its own: its gradients, and the mistakes that people make in their first layers."""
 
 import copy
+import math
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
-from scratchnet.backend import Array, Step, batch_inside, solo_step
+from scratchnet.backend import Array, Step, batch_first, batch_inside, solo_step
 from scratchnet.gradient_check.differences import Function, compare
 from scratchnet.layers import Layer
+from scratchnet.layers.base import Cache, Grads
 
 LAYOUT = "Inside a model, images are (H, W, N, C) and not (N, H, W, C): the batch is the second to last axis."
 
 
 def mistake_in(original: Layer, training: bool, entries: int, tolerance: float, rng: np.random.Generator) -> str | None:
     """What is wrong with a built float64 layer, if anything. One that breaks the layer contract raises."""
-    layer, shape = copy.deepcopy(original), original.input_shape or ()
+    layer = _OnOneInput(copy.deepcopy(original)) if original.takes_list else copy.deepcopy(original)
+    shape = layer.input_shape or ()
     rows = next(count for count in (3, 4, 5, 6, 7) if count not in shape[:-1])  # so that a wrong axis shows
     for weight in layer.all_weights:  # a weight of all 0 or all 1 would hide whether backward uses it
         weight.value[...] += (np.ptp(weight.value) == 0) * rng.uniform(0.2, 0.7, weight.shape)
@@ -54,6 +58,22 @@ def mistake_in(original: Layer, training: bool, entries: int, tolerance: float, 
     function = Function(tensors, lambda: layer.forward(x.copy(), new_step())[0] * dy, lambda: [gradients()])
     wrong = [check for check in compare(function, entries, tolerance, rng)[0] if not check.passed(tolerance)]
     return f"{wrong[0].name} is off by {wrong[0].error:.2g} of its largest value." if wrong else None
+
+
+class _OnOneInput(Layer):
+    """A layer of several inputs, which it gets as pieces of one vector."""
+
+    def __init__(self, merge: Any) -> None:
+        self.merge, self.stops = merge, [0, *accumulate(map(math.prod, merge.input_shape))]
+        super().__init__(name=merge.name, input_shape=self.stops[-1:])  # type: ignore[arg-type]
+
+    def forward(self, x: Array, step: Step) -> tuple[Array, Cache]:
+        pieces = zip(pairwise(self.stops), self.merge.input_shape, strict=True)
+        return self.merge.forward(tuple(batch_inside(x[:, a:b].reshape(-1, *shape)) for (a, b), shape in pieces), step)
+
+    def backward(self, dy: Array, cache: Cache, step: Step) -> tuple[Array, Grads]:
+        shares = self.merge.backpropagate(dy, cache, step)
+        return np.hstack([batch_first(dx).reshape(dy.shape[-2], -1) for dx in shares]), {}
 
 
 def _backpropagate(layer: Layer, dy: Array, cache: Any, step: Step) -> Array:

@@ -26,13 +26,18 @@ def one_of_each() -> list[layers.Layer]:
     return listed + [kind() for kind in layers.BUILT_IN.values() if needs_no_arguments(kind)]
 
 
-def needs_no_arguments(kind: type) -> bool:
-    return all(p.default is not p.empty or p.kind is p.VAR_KEYWORD for p in inspect.signature(kind).parameters.values())
+def needs_no_arguments(kind: type[layers.Layer]) -> bool:
+    parameters = inspect.signature(kind).parameters.values()
+    return not kind.takes_list and all(p.default is not p.empty or p.kind is p.VAR_KEYWORD for p in parameters)
 
 
 def checks() -> Iterator[tuple[str, Callable[[], GradientReport]]]:
     for layer in one_of_each():
         yield type(layer).__name__, partial(gradcheck, layer, SAMPLE_BATCH)
+    for merge in (kind() for kind in layers.BUILT_IN.values() if kind.takes_list):
+        branch = layers.Tanh() if isinstance(merge, layers.Concatenate) else layers.GlobalAveragePooling2D()
+        fork = layers.Graph().wire([(branch, (0,)), (merge, (0, 1))])
+        yield type(merge).__name__, partial(gradcheck, fork, SAMPLE_BATCH)
     for kind in dict.fromkeys(losses.BY_NAME.values()):
         if hasattr(loss := kind(), "label_smoothing"):
             loss.label_smoothing = 0.1

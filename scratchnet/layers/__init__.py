@@ -6,7 +6,7 @@ from types import ModuleType
 from scratchnet.layers.activations import Activation, Identity, LeakyReLU, ReLU, Sigmoid, Softmax, Tanh
 from scratchnet.layers.augmentation import RandomAffine
 from scratchnet.layers.base import Layer
-from scratchnet.layers.chain import Chain
+from scratchnet.layers.chain import Chain, InferenceMode
 from scratchnet.layers.conv import Conv2D
 from scratchnet.layers.dense import Dense
 from scratchnet.layers.dropout import Dropout, SpatialDropout2D

@@ -69,10 +69,8 @@ class Layer(Configurable):
         tensor = next((each for each in inputs if hasattr(each, "made_by")), None)
         if (tensor or self.takes_list) and (not isinstance(x, list | tuple) if self.takes_list else len(inputs) > 1):
             raise ValueError(f"{self.name} takes {'a list of inputs, [a, b]' if self.takes_list else 'one input'}.")
-        if tensor and training:
-            raise ValueError("training=True cannot be built into a model. Leave it out: model(images, training=True).")
         if tensor:
-            return tensor.call(self, inputs)
+            return tensor.call(self, inputs, training)
         if training is None:
             training = not self.weights and any(layer.augments for layer in self.walk())
         y = self._compute(x, training)

@@ -36,8 +36,6 @@ def summed_to(shape: Shape, dy: Array) -> Array:
 class Add(Merge):
     """y = x₁ + x₂ + …, so every input gets dy as it is."""
 
-    is_base = True  # NOT YET LISTED
-
     def forward(self, x: Array, step: Step) -> tuple[Array, Cache]:
         return sum(x[1:], x[0]), [each.shape for each in x]
 
@@ -47,8 +45,6 @@ class Add(Merge):
 
 class Average(Merge):
     """y = (x₁ + x₂ + …) / n."""
-
-    is_base = True  # NOT YET LISTED
 
     def forward(self, x: Array, step: Step) -> tuple[Array, Cache]:
         return sum(x[1:], x[0]) / len(x), [each.shape for each in x]
@@ -61,19 +57,16 @@ class Average(Merge):
 class Multiply(Merge):
     """y = x₁ · x₂ · …, so every input gets dy times all the others."""
 
-    is_base = True  # NOT YET LISTED
-
     def forward(self, x: Array, step: Step) -> tuple[Array, Cache]:
         return math.prod(x[1:], start=x[0]), x
 
     def backward(self, dy: Array, x: Cache, step: Step) -> tuple[Array, Grads]:
-        return [summed_to(x[n].shape, math.prod(x[:n] + x[n + 1 :], start=dy)) for n in range(len(x))], {}
+        others = [[each for m, each in enumerate(x) if m != n] for n in range(len(x))]
+        return [summed_to(own.shape, math.prod(rest, start=dy)) for own, rest in zip(x, others, strict=True)], {}
 
 
 class Concatenate(Merge):
     """Joins its inputs along `axis`, counted with the batch as 0. Backward cuts dy at the same places."""
-
-    is_base = True  # NOT YET LISTED
 
     def __init__(self, axis: int = -1, **kwargs: Any) -> None:
         super().__init__(**kwargs)

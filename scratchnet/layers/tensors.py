@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from scratchnet.layers.base import Layer
+from scratchnet.layers.chain import InferenceMode
 from scratchnet.layers.graph import Graph, Node
 from scratchnet.layers.merging import add, multiply
 from scratchnet.layers.rescaling import Rescaling
@@ -55,10 +56,12 @@ class Tensor:
         return Tensor(layer, layer._sources if layer._sources == sources else sources)
 
     @staticmethod
-    def call(layer: Layer, sources: tuple["Tensor", ...]) -> "Tensor":
+    def call(layer: Layer, sources: tuple["Tensor", ...], training: bool | None) -> "Tensor":
         """A layer without weights is copied if another place needs other shapes, or its own random numbers."""
         if not all(isinstance(each, Tensor) for each in sources):
             raise TypeError(f"{layer.name} takes tensors or arrays, not a mixture. For a number, write x + 1 or x * 2.")
+        if training:
+            raise ValueError("training=True cannot be built into a model. Leave it out: model(images, training=True).")
         if layer.output_shape is None:
             layer.input_shape = None  # Keras ignores the argument here
         elif layer._sources and not layer.all_weights and not isinstance(layer, Graph):
@@ -68,7 +71,11 @@ class Tensor:
                 for each in layer.walk():
                     vars(each).update(input_shape=None, output_shape=None, has_default_name=True)
                     vars(each).update({"seed": seed_or_next(None)} if hasattr(each, "seed") else {})
-        return Tensor.made_by(layer, sources)
+        if training is None or layer.takes_list:
+            return Tensor.made_by(layer, sources)
+        output = Tensor.made_by(InferenceMode([layer]), sources)
+        layer._sources = layer._sources or sources
+        return output
 
 
 def _shapes(layer: Layer, sources: Sequence[Tensor]) -> Any:

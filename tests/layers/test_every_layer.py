@@ -12,14 +12,14 @@ from strategies import LAYERS
 import scratchnet as sn
 from scratchnet import layers
 from scratchnet.backend import batch_inside, solo_step
-from scratchnet.gradient_check.samples import one_of_each
+from scratchnet.gradient_check.samples import checks
 
 every_layer = pytest.mark.parametrize("kind", LAYERS)
 
 
 def test_no_layer_is_left_out():
     assert {getattr(layers, name).__name__ for name in layers.__all__} - {"Layer", "Input"} == set(LAYERS)
-    assert set(LAYERS) == {type(layer).__name__ for layer in one_of_each()}
+    assert set(LAYERS) <= {name for name, _ in checks()}
 
 
 @every_layer
