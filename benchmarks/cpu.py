@@ -67,7 +67,7 @@ def draw_chart(rows: list[Row], path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "networks", nargs="*", help=f"recipes, or seeds to draw from (default: {' '.join(NAMED)} 1..12)"
+        "networks", nargs="*", help=f"recipes, 'layer NAME', or seeds to draw from (default: {' '.join(NAMED)} 1..12)"
     )
     parser.add_argument("--data", help="labelled images for the networks that they fit (default: noise)")
     parser.add_argument("--peers", choices=PEERS, default="all", help="drawn networks meet eager PyTorch only")

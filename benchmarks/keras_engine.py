@@ -13,7 +13,7 @@ from scratchnet import layers
 os.environ.update(KERAS_BACKEND="tensorflow", TF_CPP_MIN_LOG_LEVEL="3")
 import keras
 
-FUNCTION_NAMES = {layers.Identity: None, layers.ReLU: "relu", layers.Softmax: "softmax"}
+FUNCTION_NAMES = {layers.Identity: None, layers.ReLU: "relu", layers.Sigmoid: "sigmoid", layers.Softmax: "softmax"}
 STEPS_PER_CALL = 8  # spares it most of its Python overhead
 
 
@@ -25,7 +25,8 @@ class Peer(Engine):
         images = keras.Input(x.shape[1:])
         self.model = keras.Model(images, _applied(network.model, images))
         assert self.model.count_params() == network.model.count_params()
-        self.model.compile("adam", "sparse_categorical_crossentropy", steps_per_execution=STEPS_PER_CALL)
+        loss = "mse" if network.is_autoencoder else "sparse_categorical_crossentropy"
+        self.model.compile("adam", loss, steps_per_execution=STEPS_PER_CALL)
 
     def inference(self, turns: Turns) -> None:
         at_best_batch_size(lambda size: self.model.predict(self.x, size, verbose=0), turns)

@@ -11,7 +11,7 @@ import scratchnet as sn
 from scratchnet import layers
 from scratchnet.gradient_check.samples import one_of_each
 
-NAMED = ("wide5", "deep9", "compact4", "sprint", "resnet18")
+NAMED = ("wide5", "deep9", "compact4", "sprint", "resnet18", "separable", "autoencoder")
 LAYER_CHANNELS = 32
 MOST_BATCH_VALUES = 4e7  # activations in one batch of a drawn network
 
@@ -20,6 +20,10 @@ class Network(NamedTuple):
     model: sn.Sequential
     batch_size: int
     inference_batch_size: int | None = None
+
+    @property
+    def is_autoencoder(self) -> bool:
+        return self.model.output_shape == self.model.input_shape
 
     @property
     def work(self) -> float:
@@ -39,6 +43,9 @@ class Network(NamedTuple):
         shape, rng = self.model.input_shape or (), np.random.default_rng(0)
         step = self.batch_size * self.work + 30 * self.model.count_params() + 2e7
         rows = max(2, min(round(work / step), most_steps)) * self.batch_size
+        if self.is_autoencoder:
+            images = rng.integers(256, size=(rows, *shape), dtype=np.uint8)
+            return images, images / np.float32(255)
         if data and (train := sn.data.read_images(data)).images.shape[1:] == shape:
             chosen = rng.integers(len(train.images), size=rows)
             return train.images[chosen], np.unique(np.asarray(train.labels), return_inverse=True)[1][chosen]
@@ -46,15 +53,19 @@ class Network(NamedTuple):
 
 
 def network(name: str, device: str = "cpu") -> Network:
-    """A number draws a network, and "layer ReLU" puts that in a small one.
+    """A number draws a network, and "layer ReLU" puts that in a small one. "small layer ReLU" is tiny.
 
     "sprint" is the published network, which "recipe sprint" departs from.
     """
     sn.utils.set_random_seed(0)
     if name.isdecimal():
         return _drawn(random.Random(int(name)), device)
-    if name.startswith("layer "):
-        return _around(layer_kinds()[name.removeprefix("layer ")], device)
+    if name.startswith(("layer ", "small layer ")):
+        return _around(layer_kinds()[name.split()[-1]], device, is_small=name.startswith("small"))
+    if name == "separable":
+        return Network(_classifier((32, 32, 3), _separable(), device), 64)
+    if name == "autoencoder":
+        return Network(_autoencoder(device), 128)
     if name == "resnet18":
         return Network(_classifier((224, 224, 3), _resnet18(), device), 32)
     if name != "sprint":
@@ -84,6 +95,8 @@ def layer_kinds() -> dict[str, layers.Layer]:
     sized = [
         *(layers.Conv2D(LAYER_CHANNELS, 3, padding="same"), layers.Dense(LAYER_CHANNELS)),
         layers.Residual(layers.Conv2D(LAYER_CHANNELS, 3, padding="same")),
+        *(layers.DepthwiseConv2D(3, padding="same"), layers.SeparableConv2D(LAYER_CHANNELS, 3, padding="same")),
+        *(layers.Conv2DTranspose(LAYER_CHANNELS, 3, 2, "same"), layers.Resizing(40, 40)),
         layers.Ensemble([layers.Dense(LAYER_CHANNELS), layers.Dense(LAYER_CHANNELS)]),
         layers.TestTimeAugmentation(layers.Dense(LAYER_CHANNELS), [layers.Affine(zoom=0.1)]),
     ]
@@ -91,10 +104,30 @@ def layer_kinds() -> dict[str, layers.Layer]:
     return {name: kinds[name] for name in sorted(kinds, key=lambda name: (name != "Identity", name))}
 
 
-def _around(layer: layers.Layer, device: str) -> Network:
-    """The layer meets 28×28×32 values that are made on the device, and has a gradient to pass back."""
+def _around(layer: layers.Layer, device: str, is_small: bool) -> Network:
+    """The layer meets 128 of 28×28×32 values, or 16 of 8×8×32. They are made on the device, and need a gradient."""
     mean = [layers.Reshape((1, -1, LAYER_CHANNELS)), layers.GlobalAveragePooling2D()]
-    return Network(_classifier((28, 28, 1), [layers.Conv2D(LAYER_CHANNELS, 1), layer, *mean], device), 128)
+    side, batch_size = (8, 16) if is_small else (28, 128)
+    return Network(_classifier((side, side, 1), [layers.Conv2D(LAYER_CHANNELS, 1), layer, *mean], device), batch_size)
+
+
+def _separable() -> list[layers.Layer]:
+    stack = [layers.Conv2D(32, 3, padding="same", use_bias=False), layers.BatchNormalization(), layers.ReLU()]
+    for filters, stride in ((64, 1), (128, 2), (128, 1), (256, 2), (256, 1)):
+        stack += [layers.SeparableConv2D(filters, 3, stride, "same", use_bias=False), layers.BatchNormalization()]
+        stack.append(layers.ReLU())
+    return [*stack, layers.GlobalAveragePooling2D()]
+
+
+def _autoencoder(device: str) -> sn.Sequential:
+    stack: list[layers.Layer] = [layers.Rescaling(1 / 255)]
+    for _ in range(2):
+        stack += [layers.Conv2D(32, 3, padding="same", activation="relu"), layers.MaxPooling2D()]
+    stack += [layers.Conv2DTranspose(32, 3, 2, "same", activation="relu") for _ in range(2)]
+    stack.append(layers.Conv2D(1, 3, padding="same", activation="sigmoid"))
+    model = sn.Sequential([sn.Input((28, 28, 1)), *stack], device=device)
+    model.compile("adam", "mse")
+    return model
 
 
 def _resnet18() -> list[layers.Layer]:

@@ -16,7 +16,8 @@ class Peer(Engine):
 
     def __init__(self, name: str, network: Network, x: np.ndarray, y: np.ndarray) -> None:
         super().__init__(name, network, x, y)
-        twin, file = torch_twin(network.model).append(torch.nn.Softmax(1)).eval(), io.BytesIO()
+        last = torch.nn.Identity() if network.is_autoencoder else torch.nn.Softmax(1)
+        twin, file = torch_twin(network.model).append(last).eval(), io.BytesIO()
         example = (torch.from_numpy(self.channels_first(x[:2])),)
         with warnings.catch_warnings(action="ignore"):
             torch.onnx.export(twin, example, file, input_names=["x"], dynamic_axes={"x": [0]}, dynamo=False)  # type: ignore[arg-type]

@@ -1,6 +1,8 @@
 """PyTorch as a peer, set up to run as fast as it can. The words of its name choose the options."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,6 +12,7 @@ from torch import nn
 
 import scratchnet as sn
 from scratchnet import layers
+from scratchnet.layers.augmentation import RandomResampling
 
 COMPILED_INFERENCE_BATCH_SIZE = 128  # one only, since each size is compiled anew
 
@@ -22,6 +25,10 @@ class Peer(Engine):
         self.layout = torch.channels_last if "channels-last" in name else torch.contiguous_format
         self.twin = torch_twin(network.model).to(self.device, memory_format=self.layout)  # type: ignore[call-overload]
         self.images, self.labels = (torch.from_numpy(array).to(self.device) for array in (x, y))
+        self.loss: Callable[..., torch.Tensor] = nn.functional.cross_entropy
+        self.output: Callable[[torch.Tensor], torch.Tensor] = nn.Softmax(1)
+        if network.is_autoencoder:
+            self.labels, self.loss, self.output = self.labels.permute(0, 3, 1, 2), nn.functional.mse_loss, nn.Identity()
         self.run: Callable[[torch.Tensor], torch.Tensor] = self.twin
         if "compiled" in name:
             options = {"triton.cudagraphs": True} if self.device == "cuda" else {"freezing": True}
@@ -36,7 +43,7 @@ class Peer(Engine):
         for _ in turns:
             for rows in torch.randperm(len(self.x), device=self.device).split(self.batch_size):
                 optimizer.zero_grad()
-                loss = nn.functional.cross_entropy(self.logits(self.images[rows]), self.labels[rows])
+                loss = self.loss(self.logits(self.images[rows]), self.labels[rows])
                 loss.backward()
                 optimizer.step()
             loss.item()  # waits for a GPU
@@ -46,7 +53,7 @@ class Peer(Engine):
         def infer(size: int) -> None:
             size = COMPILED_INFERENCE_BATCH_SIZE if "compiled" in self.name else size
             for part in self.images.split(size):
-                probabilities = self.logits(part).softmax(1)
+                probabilities = self.output(self.logits(part))
             probabilities.cpu()  # waits for a GPU
 
         self.twin.eval()
@@ -57,7 +64,7 @@ class Peer(Engine):
         self.twin.eval()
         for _ in turns:
             for _ in range(SINGLE_IMAGES):
-                self.logits(torch.from_numpy(self.x[:1])).softmax(1).numpy()
+                self.output(self.logits(torch.from_numpy(self.x[:1]))).numpy()
 
 
 class Lambda(nn.Module):
@@ -79,7 +86,7 @@ class Residual(nn.Module):
 
 
 def torch_twin(model: sn.Sequential) -> nn.Sequential:
-    """It takes (N, C, H, W) and gives logits. To its advantage it has no augmentation, and pools before its ReLUs."""
+    """It takes (N, C, H, W) and gives logits. To its advantage it has no RandomAffine, and pools before its ReLUs."""
     modules: list[nn.Module] = []
     for module in (module for layer in model.layers for module in _modules(layer)):
         pools_first = isinstance(module, nn.MaxPool2d) and isinstance(modules[-1], nn.ReLU | nn.LeakyReLU)
@@ -92,10 +99,22 @@ def torch_twin(model: sn.Sequential) -> nn.Sequential:
 def _modules(layer: layers.Layer) -> Iterator[nn.Module]:
     shape = layer.input_shape or ()
     match layer:
-        case layers.Conv2D(kernel_size=(height, width)):
-            padding = (height // 2, width // 2) if layer.padding == "same" else 0
-            yield nn.Conv2d(shape[-1], layer.filters, (height, width), layer.strides, padding, bias=layer.use_bias)
+        case layers.Conv2D():
+            yield from _convolutions(layer, shape[-1])
             yield from _modules(layer.activation)
+        case layers.Resizing() | layers.UpSampling2D():
+            yield nn.Upsample((layer.output_shape or ())[:2], mode=layer.interpolation)
+        case layers.LayerNormalization(axis=(-1,)):
+            yield from (Lambda(lambda x: x.permute(0, 2, 3, 1)), nn.LayerNorm(shape[-1], layer.epsilon))
+            yield Lambda(lambda x: x.permute(0, 3, 1, 2))
+        case layers.ELU() | layers.GELU() | layers.Swish() | layers.Sigmoid():
+            yield getattr(nn, type(layer).__name__.replace("Swish", "SiLU"))()
+        case layers.RandomFlip():
+            yield from (Lambda(partial(_flipped, axis)) for axis in (2, 3))
+        case RandomResampling():
+            yield Lambda(_distorted)
+        case layers.Reshape(target_shape=(1, -1, _)):
+            pass  # a mean over the pixels follows
         case layers.Dense():
             yield nn.Linear(shape[-1], layer.units, bias=layer.use_bias)
             yield from _modules(layer.activation)
@@ -126,3 +145,29 @@ def _modules(layer: layers.Layer) -> Iterator[nn.Module]:
             pass
         case _:
             raise ValueError(f"No PyTorch twin for {type(layer).__name__}.")
+
+
+def _convolutions(layer: layers.Conv2D, channels: int) -> Iterator[nn.Module]:
+    padding = [size // 2 * (layer.padding == "same") for size in layer.kernel_size]
+    filters, bias = (layer.output_shape or ())[-1], layer.use_bias
+    geometry: Any = {"kernel_size": layer.kernel_size, "stride": layer.strides, "padding": padding}
+    if isinstance(layer, layers.Conv2DTranspose):
+        yield nn.ConvTranspose2d(channels, filters, output_padding=layer.strides[0] - 1, bias=bias, **geometry)
+    elif isinstance(layer, layers.SeparableConv2D):
+        yield nn.Conv2d(channels, channels, groups=channels, bias=False, **geometry)
+        yield nn.Conv2d(channels, filters, 1, bias=bias)
+    else:
+        groups = channels if isinstance(layer, layers.DepthwiseConv2D) else 1
+        yield nn.Conv2d(channels, filters, groups=groups, bias=bias, **geometry)
+
+
+def _flipped(axis: int, x: torch.Tensor) -> torch.Tensor:
+    flips = torch.rand(len(x), 1, 1, 1, device=x.device) < 0.5
+    return torch.where(flips, x.flip(axis), x)
+
+
+def _distorted(x: torch.Tensor) -> torch.Tensor:
+    """A turn, a shift and a zoom all cost the same."""
+    matrices = torch.eye(2, 3, device=x.device) + 0.1 * torch.randn(len(x), 2, 3, device=x.device)
+    grid = nn.functional.affine_grid(matrices, list(x.shape), align_corners=False)
+    return nn.functional.grid_sample(x, grid, padding_mode="reflection", align_corners=False)

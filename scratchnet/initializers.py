@@ -53,25 +53,43 @@ class RandomUniform(Initializer):
         return np.random.default_rng(seed_or_next(self.seed)).uniform(self.minval, self.maxval, shape)
 
 
+class RandomNormal(Initializer):
+    """Normal, with this mean and standard deviation."""
+
+    def __init__(self, mean: float = 0.0, stddev: float = 0.05, seed: int | None = None) -> None:
+        self.mean, self.stddev, self.seed = float(mean), float(stddev), seed
+
+    def __call__(self, shape: Shape) -> np.ndarray:
+        return np.random.default_rng(seed_or_next(self.seed)).normal(self.mean, self.stddev, shape)
+
+
+class TruncatedNormal(RandomNormal):
+    """Normal, but values more than two deviations from the mean are drawn again."""
+
+    def __call__(self, shape: Shape) -> np.ndarray:
+        rng = np.random.default_rng(seed_or_next(self.seed))
+        values = rng.standard_normal(shape)
+        while (outside := np.abs(values) > 2).any():
+            values[outside] = rng.standard_normal(outside.sum())
+        return self.mean + self.stddev * values
+
+
 class _VarianceScaling(Initializer):
     """Chooses the variance that keeps signals the same size from layer to layer."""
 
     counts_fan_out: bool  # Glorot: 2 / (fan_in + fan_out). He, for ReLU: 2 / fan_in.
     normal: bool
+    gain = 2
 
     def __init__(self, seed: int | None = None) -> None:
         self.seed = seed
 
     def __call__(self, shape: Shape) -> np.ndarray:
         *window, inputs, outputs = shape if len(shape) > 1 else shape * 2
-        variance = 2 / (math.prod(window) * (inputs + outputs * self.counts_fan_out))
-        rng = np.random.default_rng(seed_or_next(self.seed))
-        if not self.normal:
-            return rng.uniform(-1, 1, shape) * math.sqrt(3 * variance)
-        values = rng.standard_normal(shape)
-        while (outside := np.abs(values) > 2).any():
-            values[outside] = rng.standard_normal(outside.sum())
-        return values * math.sqrt(variance) / TRUNCATED_DEVIATION
+        variance = self.gain / (math.prod(window) * (inputs + outputs * self.counts_fan_out))
+        if self.normal:
+            return TruncatedNormal(0, 1, self.seed)(shape) * math.sqrt(variance) / TRUNCATED_DEVIATION
+        return RandomUniform(-1, 1, self.seed)(shape) * math.sqrt(3 * variance)
 
 
 class GlorotUniform(_VarianceScaling):
@@ -98,6 +116,18 @@ class HeNormal(_VarianceScaling):
     counts_fan_out, normal = False, True
 
 
+class LecunUniform(HeUniform):
+    """Uniform, with variance 1 / fan in."""
+
+    gain = 1
+
+
+class LecunNormal(HeNormal):
+    """Truncated normal, with variance 1 / fan in."""
+
+    gain = 1
+
+
 BY_NAME: dict[str, Callable[[], Initializer]] = {
     "zeros": Zeros,
     "ones": Ones,
@@ -107,7 +137,14 @@ BY_NAME: dict[str, Callable[[], Initializer]] = {
     "glorot_normal": GlorotNormal,
     "he_uniform": HeUniform,
     "he_normal": HeNormal,
+    "lecun_uniform": LecunUniform,
+    "lecun_normal": LecunNormal,
+    "normal": RandomNormal,
+    "random_normal": RandomNormal,
+    "truncated_normal": TruncatedNormal,
 }
+globals().update(BY_NAME)  # Keras also has initializers.he_normal(seed)
+BY_NAME |= {name.replace("_", ""): kind for name, kind in BY_NAME.items()}  # and "HeNormal"
 
 
 def get(initializer: str | Initializer) -> Initializer:

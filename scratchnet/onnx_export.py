@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from scratchnet import layers
-from scratchnet.backend import Window, solo_step
+from scratchnet.backend import Window, batch_first, solo_step
 from scratchnet.config import is_built_in
 from scratchnet.extras import needs_extra
 from scratchnet.layers import Layer
+from scratchnet.layers.augmentation import RandomResampling
 from scratchnet.layers.kernel_layer import KernelLayer
+from scratchnet.layers.resizing import mixtures
 
 with needs_extra("onnx"):
     from onnx import TensorProto, helper, numpy_helper
@@ -71,6 +73,14 @@ class _Graph:
                 return self.layer(layer.activation, self._linear(layer, x, weights))
             case layers.Activation():
                 return self.layer(layer.activation, x)
+            case layers.ReLU(max_value=float(cap)):
+                return self.op("Clip", x, 0.0, cap)
+            case layers.ELU():
+                return self.op("Elu", x, alpha=layer.alpha)
+            case layers.Swish():
+                return self.op("Mul", x, self.op("Sigmoid", x))
+            case layers.GELU():
+                return self.op("Mul", self.op("Mul", x, 0.5), self.op("Add", self._gelu_curve(layer, x), 1.0))
             case layers.LeakyReLU(negative_slope=slope):
                 return self.op("LeakyRelu", x, alpha=slope) if slope else self.op("Relu", x)
             case layers.Sigmoid():
@@ -82,6 +92,10 @@ class _Graph:
             case layers.BatchNormalization():
                 gain = weights.get("gamma", 1) / np.sqrt(weights["moving_variance"] + layer.epsilon)
                 return self.op("Add", self.op("Mul", x, gain), weights.get("beta", 0) - gain * weights["moving_mean"])
+            case layers.LayerNormalization():
+                return self._layer_normalized(layer, x, weights)
+            case layers.Resizing() | layers.UpSampling2D():
+                return self._resized(layer, x)
             case layers.UnitNormalization():
                 return self.op("Div", x, self.op("Max", self.op("ReduceL2", x, axes=layer.axis), 1e-12))
             case layers.Rescaling():
@@ -103,7 +117,9 @@ class _Graph:
                 return self.op("Add", self.layer(layer.body, x), self.layer(layer.shortcut, x))
             case layers.Affine():
                 return self._resampled(layer, x)
-            case layers.Identity() | layers.Dropout() | layers.RandomAffine():
+            case (
+                layers.Identity() | layers.Dropout() | layers.RandomAffine() | layers.RandomFlip() | RandomResampling()
+            ):
                 return x
         raise ValueError(f"Cannot export the layer {layer.name}: {type(layer).__name__} has no ONNX form.")
 
@@ -115,12 +131,40 @@ class _Graph:
     def _linear(self, layer: KernelLayer, x: str, weights: dict[str, np.ndarray]) -> str:
         bias = [weights["bias"]] if layer.use_bias else []
         if isinstance(layer, layers.Conv2D):
-            kernel = weights["kernel"].transpose(3, 2, 0, 1)
-            return self._channels_first(
-                "Conv", x, kernel, *bias, dilations=layer.dilation_rate, **_placement(layer.window)
-            )
+            kernel, *pointwise = (each.transpose(3, 2, 0, 1) for name, each in weights.items() if name != "bias")
+            kind = "Conv"
+            options: dict[str, Any] = {"dilations": layer.dilation_rate, **_placement(layer.window)}
+            if isinstance(layer, layers.Conv2DTranspose):
+                kind, options["output_padding"] = "ConvTranspose", [each.padded - each.reach for each in layer.window]
+            if isinstance(layer, layers.DepthwiseConv2D):
+                kernel, options["group"] = kernel.swapaxes(0, 1).reshape(-1, 1, *layer.kernel_size), kernel.shape[1]
+            z = self._channels_first(kind, x, kernel, *([] if pointwise else bias), **options)
+            return self._channels_first("Conv", z, *pointwise, *bias) if pointwise else z
         z = self.op("MatMul", x, weights["kernel"])
         return self.op("Add", z, *bias) if bias else z
+
+    def _gelu_curve(self, layer: layers.GELU, x: str) -> str:
+        if not layer.approximate:
+            return self.op("Erf", self.op("Div", x, 2**0.5))
+        cubic = self.op("Mul", self.op("Pow", x, 3.0), layer.APPROXIMATE[1])
+        return self.op("Tanh", self.op("Add", self.op("Mul", x, layer.APPROXIMATE[0]), cubic))
+
+    def _layer_normalized(self, layer: layers.LayerNormalization, x: str, weights: dict[str, np.ndarray]) -> str:
+        weights = {name: batch_first(each.reshape(layer.spread)) for name, each in weights.items()}
+        centred = self.op("Sub", x, self.op("ReduceMean", x, axes=layer.axis))
+        variance = self.op("ReduceMean", self.op("Mul", centred, centred), axes=layer.axis)
+        x_hat = self.op("Div", centred, self.op("Sqrt", self.op("Add", variance, layer.epsilon)))
+        return self.op("Add", self.op("Mul", x_hat, weights.get("gamma", 1.0)), weights.get("beta", 0.0))
+
+    def _resized(self, layer: layers.Resizing | layers.UpSampling2D, x: str) -> str:
+        """Resize may round a centre that lies between two pixels either way, so "nearest" names its pixels."""
+        old, new = layer.input_shape or (), layer.output_shape or ()
+        if layer.interpolation == "bilinear":
+            sizes = self.op("Concat", self.op("Shape", x, end=1), [new[2], *new[:2]], axis=0)
+            return self._channels_first("Resize", x, "", "", sizes, mode="linear")
+        for axis in (0, 1):
+            x = self.op("Gather", x, mixtures(old[axis], new[axis], "nearest").argmax(axis=1).tolist(), axis=axis + 1)
+        return x
 
     def _resampled(self, layer: layers.Affine, x: str) -> str:
         height, width, _ = layer.input_shape or ()
@@ -128,7 +172,7 @@ class _Graph:
         # ONNX wants (x, y), from −1 to 1 between the image's outer edges.
         grid = np.concatenate([(2 * columns + 1) / width - 1, (2 * rows + 1) / height - 1], axis=-1)
         for_batch = self.op("Expand", grid, self.op("Concat", self.op("Shape", x, end=1), [1, 1, 1], axis=0))
-        edge = "border" if layer.fill_mode == "nearest" else "zeros"
+        edge = {"nearest": "border", "constant": "zeros", "reflect": "reflection"}[layer.fill_mode]
         return self._channels_first("GridSample", x, for_batch, padding_mode=edge)
 
     def _channels_first(self, kind: str, x: str, *inputs: Any, **attributes: Any) -> str:

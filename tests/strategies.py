@@ -7,7 +7,7 @@ from scratchnet.gradient_check.samples import needs_no_arguments
 
 sizes = st.integers
 paddings = st.sampled_from(["valid", "same"])
-activations = st.sampled_from([None, "relu", "leaky_relu", "sigmoid", "tanh", "softmax"])
+activations = st.sampled_from([None, "relu", "leaky_relu", "sigmoid", "tanh", "softmax", "elu", "gelu", "swish"])
 images = st.tuples(sizes(1, 3), sizes(1, 7), sizes(1, 7), sizes(1, 4))
 vectors = st.tuples(sizes(1, 5), sizes(1, 6))
 either = images | vectors
@@ -25,9 +25,9 @@ def fitting_images(draw, span, padding):
 
 
 @st.composite
-def convs(draw, activations=activations):
+def convs(draw, activations=activations, kind=layers.Conv2D):
     kernel, dilation, padding = draw(pairs(1, 5)), draw(pairs(1, 2)), draw(paddings)
-    layer = layers.Conv2D(
+    layer = kind(
         *(draw(sizes(1, 4)), kernel, draw(pairs(1, 3)), padding),
         dilation_rate=dilation,
         activation=draw(activations),
@@ -63,11 +63,24 @@ def case(kind, shapes, *args, **kwargs):
     return st.tuples(st.builds(kind, *args, **kwargs), shapes)
 
 
+def depthwise(multiplier, *geometry, **options):
+    return layers.DepthwiseConv2D(*geometry, 1 + multiplier // 3, **options)
+
+
+def separable(filters, *geometry, **options):
+    return layers.SeparableConv2D(filters, *geometry, depth_multiplier=1 + filters // 3, **options)
+
+
+factors = st.floats(0, 0.9) | st.tuples(st.floats(-0.9, 0.9), st.floats(-0.9, 0.9))
+fill_modes = st.sampled_from(["nearest", "constant", "reflect"])
+interpolations = st.sampled_from(["bilinear", "nearest"])
 rates = st.sampled_from([0, 0.2, 0.7])
 LAYERS = {name: case(kind, either) for name, kind in layers.BUILT_IN.items() if needs_no_arguments(kind)} | {
     **{name: merges(kind) for name, kind in layers.BUILT_IN.items() if kind.takes_list},
     "Activation": case(layers.Activation, either, activations),
-    "Affine": case(layers.Affine, images, st.floats(-90, 90), st.floats(-0.5, 0.5), st.floats(-0.5, 1)),
+    "Affine": case(
+        layers.Affine, images, st.floats(-90, 90), st.floats(-0.5, 0.5), st.floats(-0.5, 1), fill_mode=fill_modes
+    ),
     "Residual": case(
         lambda: layers.Residual(
             [layers.Conv2D(3, 3, 2, "same"), layers.BatchNormalization(), layers.Residual(layers.Dense(3, "tanh"))],
@@ -90,6 +103,20 @@ LAYERS = {name: case(kind, either) for name, kind in layers.BUILT_IN.items() if 
     ),
     "Chain": case(lambda: layers.Chain([layers.Dense(3), layers.Tanh(), layers.Dense(2)]), either),
     "Conv2D": convs(),
+    "Conv2DTranspose": convs(kind=layers.Conv2DTranspose),
+    "DepthwiseConv2D": convs(kind=depthwise),
+    "SeparableConv2D": convs(kind=separable),
+    "ELU": case(layers.ELU, either, st.sampled_from([1, 0.3])),
+    "GELU": case(layers.GELU, either, st.booleans()),
+    "ReLU": case(layers.ReLU, either, st.sampled_from([None, 0.5])),
+    "LayerNormalization": case(layers.LayerNormalization, either, center=st.booleans(), scale=st.booleans())
+    | case(layers.LayerNormalization, images, st.sampled_from([1, -2, (1, 2), (3, 1), (1, 2, 3)])),
+    "RandomFlip": case(layers.RandomFlip, images, st.sampled_from(["horizontal", "horizontal_and_vertical"])),
+    "RandomRotation": case(layers.RandomRotation, images, factors, fill_modes),
+    "RandomTranslation": case(layers.RandomTranslation, images, factors, factors, fill_modes, interpolations),
+    "RandomZoom": case(layers.RandomZoom, images, factors, st.none() | factors, fill_modes),
+    "Resizing": case(layers.Resizing, images, sizes(1, 9), sizes(1, 9), interpolations),
+    "UpSampling2D": case(layers.UpSampling2D, images, pairs(1, 3), interpolation=interpolations),
     "Dense": case(layers.Dense, either, sizes(1, 5), activations, use_bias=st.booleans()),
     "Dropout": case(layers.Dropout, either, rates),
     "Ensemble": case(lambda: layers.Ensemble([layers.Dense(3, "softmax"), layers.Dense(3, "tanh")]), either),

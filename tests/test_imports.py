@@ -8,7 +8,7 @@ import scratchnet as sn
 
 LEVELS = """
     config extras files migrations names pixels tables utils | archive backend
-    | initializers mpi regularizers settings | layers | layer_names summary losses metrics optimizers
+    | initializers mpi regularizers settings | layers | activations layer_names summary losses metrics optimizers
     | engine | training
     | gradient_check onnx_export saving | checkpoints | callbacks | models
     | data recipes | analysis datasets preprocessing sklearn | experiments | commands | cli | __init__ __main__

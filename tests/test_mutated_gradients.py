@@ -10,11 +10,11 @@ from mutation import install, tree_of
 
 from scratchnet import layers, losses
 from scratchnet.engine import convolution
-from scratchnet.engine.convolution import gathered, transformed
+from scratchnet.engine.convolution import depthwise, gathered, transformed
 from scratchnet.gradient_check import samples
 
 KINDS = [*layers.BUILT_IN.values(), layers.Graph]
-MODULES = {inspect.getmodule(kind) for kind in KINDS} | {losses, convolution, gathered, transformed}
+MODULES = {inspect.getmodule(kind) for kind in KINDS} | {losses, convolution, depthwise, gathered, transformed}
 OWNERS = [*MODULES, *(each for module in MODULES for each in vars(module).values() if isinstance(each, type))]
 PASSES = {
     function.__qualname__: function

@@ -88,7 +88,12 @@ def _variance(trace: Trace, x: Traced, axis: Any = None, *, keepdims: bool = Fal
 
 def _matmul(trace: Trace, a: Any, b: Any) -> Traced:
     a, b = trace.operand(a), trace.operand(b)
-    if a.ndim < 2 or b.ndim != 2 or a.shape[-1] != len(b) or a.dtype != b.dtype or a.dtype.kind != "f":
+    is_float = a.dtype == b.dtype and a.dtype.kind == "f"
+    if is_float and (a.ndim, b.ndim) == (2, 3) and a.shape[1] == b.shape[1]:
+        stack = b if b.is_dense else b.copy()
+        trace.products([(a, stack, out := trace.empty((len(b), len(a), b.shape[2]), a.dtype))])
+        return out
+    if a.ndim < 2 or b.ndim != 2 or a.shape[-1] != len(b) or not is_float:
         return _by_library(np.matmul, trace, a, b)
     rows = a if a.ndim == 2 else a.reshape(-1, len(b))
     trace.products([(rows, b, out := trace.empty((len(rows), b.shape[1]), a.dtype))])

@@ -9,7 +9,7 @@ import numpy as np
 from scratchnet.backend import Array, Step, get_device, solo_step
 from scratchnet.backend.workers import Shard
 from scratchnet.engine.branches import flattened, is_plain_graph, with_runs_as_chains
-from scratchnet.engine.convolution import Choice, FastConvolution, no_transform
+from scratchnet.engine.convolution import Choice, no_transform, substitute_for
 from scratchnet.engine.fuse import compiled
 from scratchnet.engine.stand_ins import TracedShard
 from scratchnet.engine.untraced import copied
@@ -46,7 +46,7 @@ class Planner:
         # A transform's rounding is tiny beside an image's largest value, but not beside a blank pixel's.
         magnifiers = [n for n, each in enumerate(layers) if isinstance(each, UnitNormalization)]
         exact = layers[: max((n for n in magnifiers if len(layers[n].input_shape or ()) > 1), default=0)]
-        for conv in (layer for layer in layers if _is_plain_conv(layer) and self._agree([layer])):
+        for conv in (layer for layer in layers if substitute_for(layer) and self._agree([layer])):
             _substitute(conv, None, no_transform if conv in exact else self.choose)
         self._reorder(model, set())
 
@@ -96,7 +96,7 @@ class Planner:
 
 
 def _substitute(conv: Any, pool: Any, choose: Choice) -> Conv2D:
-    fast = FastConvolution(conv, pool, choose)
+    fast = substitute_for(conv)(conv, pool, choose)
     conv.convolve, conv.convolve_backward = fast.forward, fast.backward
     return conv
 
@@ -148,12 +148,6 @@ def _miniature(layers: list[Layer]) -> Chain:
     for weight in tiny.all_weights:
         setattr(weight.layer, weight.name, np.random.default_rng(1).standard_normal(weight.shape))
     return tiny
-
-
-def _is_plain_conv(layer: Layer) -> bool:
-    """A subclass may do anything around the convolution."""
-    methods = ("build", "convolve", "convolve_backward")
-    return all(getattr(type(layer), name, None) is getattr(Conv2D, name) for name in methods)
 
 
 def _keeps_order(layer: Layer) -> bool:

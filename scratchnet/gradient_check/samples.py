@@ -20,6 +20,13 @@ def one_of_each() -> list[layers.Layer]:
         *(layers.Dropout(0.3), layers.SpatialDropout2D(0.3), layers.RandomAffine(20, 0.2, 0.2, 10)),
         *(layers.Reshape((7, -1)), layers.Rescaling(0.5), layers.Activation("tanh")),
         *(layers.Affine(10, 0.1, 0.1), layers.Residual(layers.Dense(2)), layers.BatchNormalization(trainable=False)),
+        *(layers.DepthwiseConv2D(3, 2, "same", 2), layers.DepthwiseConv2D(2), layers.SeparableConv2D(3, 2)),
+        *(
+            layers.Conv2DTranspose(3, 3, 2, "same"),
+            layers.UpSampling2D(interpolation="bilinear"),
+            layers.Resizing(4, 9),
+        ),
+        *(layers.RandomRotation(0.1), layers.RandomTranslation(0.2, 0.2), layers.RandomZoom(0.2), layers.ReLU(1)),
         layers.TestTimeAugmentation(layers.Dense(2), [layers.Affine(zoom=0.1)]),
         layers.Ensemble([layers.Dense(2), layers.Dense(2)]),
     ]

@@ -77,14 +77,14 @@ class Conv2D(KernelLayer):
         return dx, {"kernel": dkernel, "bias": step.channel_sums(dz)}
 
     def convolve(self, x: Array, step: Step) -> tuple[Array, Cache]:
-        patches = im2col(x, self.window, step)
-        z = patches @ self.kernel.reshape(-1, self.filters)  # (OH·OW·N, KH·KW·C) @ (KH·KW·C, filters)
-        return z.reshape(*self.window.out, -1, self.filters), patches
+        patches, filters = im2col(x, self.window, step), self.kernel.shape[-1]
+        z = patches @ self.kernel.reshape(-1, filters)  # (OH·OW·N, KH·KW·C) @ (KH·KW·C, filters)
+        return z.reshape(*self.window.out, -1, filters), patches
 
     def convolve_backward(self, dz: Array, patches: Cache, step: Step) -> tuple[Array, Array]:
         """From z = patches W: dW = patchesᵀ dz, and dpatches = dz Wᵀ."""
-        dz_rows = dz.reshape(-1, self.filters)
+        dz_rows = dz.reshape(-1, dz.shape[-1])
         dkernel = patches.T @ dz_rows
-        dpatches = dz_rows @ self.kernel.reshape(-1, self.filters).T
+        dpatches = dz_rows @ self.kernel.reshape(-1, dz.shape[-1]).T
         dx = col2im(dpatches.reshape(*dz.shape[:3], self.window.tap_count, -1), self.window, step)
         return dx, dkernel.reshape(self.kernel.shape)

@@ -4,15 +4,16 @@ from typing import Any
 
 from scratchnet.backend import Array, Shape, Step
 from scratchnet.config import whole_number
-from scratchnet.layers.base import Cache, Grads, Layer
+from scratchnet.layers.activations import Nonlinearity
+from scratchnet.layers.base import Cache, Grads
 from scratchnet.layers.kernel_layer import KernelLayer
 
 
 class Dense(KernelLayer):
     """y = activation(x W + b), along the last axis. The kernel W is (inputs, units)."""
 
-    def __init__(self, units: int, activation: str | Layer | None = None, **kwargs: Any) -> None:
-        super().__init__(activation=activation, **kwargs)
+    def __init__(self, units: int, activation: Nonlinearity = None, use_bias: bool = True, **kwargs: Any) -> None:
+        super().__init__(activation=activation, use_bias=use_bias, **kwargs)
         self.units = whole_number("units", units)
 
     def build(self, input_shape: Shape) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 from scratchnet import initializers, regularizers
 from scratchnet.backend import Shape
 from scratchnet.initializers import Initializer
-from scratchnet.layers.activations import activation_layer
+from scratchnet.layers.activations import Nonlinearity, activation_layer
 from scratchnet.layers.base import Layer
 from scratchnet.regularizers import Regularizer
 
@@ -18,7 +18,7 @@ class KernelLayer(Layer):
     def __init__(
         self,
         *,
-        activation: str | Layer | None = None,
+        activation: Nonlinearity = None,
         use_bias: bool = True,
         kernel_initializer: str | Initializer = "glorot_uniform",
         bias_initializer: str | Initializer = "zeros",
@@ -34,9 +34,12 @@ class KernelLayer(Layer):
         self.kernel_regularizer = regularizers.get(kernel_regularizer)
         self.bias_regularizer = regularizers.get(bias_regularizer)
 
-    def add_kernel_and_bias(self, shape: Shape) -> None:
+    def add_kernel_and_bias(self, shape: Shape, outputs: int | None = None) -> None:
         self.kernel = self.add_weight("kernel", shape, self.kernel_initializer, self.kernel_regularizer)
+        self.add_bias(outputs or shape[-1])
+
+    def add_bias(self, outputs: int) -> None:
         if self.use_bias:
-            self.bias = self.add_weight("bias", shape[-1:], self.bias_initializer, self.bias_regularizer)
+            self.bias = self.add_weight("bias", (outputs,), self.bias_initializer, self.bias_regularizer)
         else:
             self.bias = self.add_constant("bias", 0)

@@ -1,4 +1,4 @@
-"""Batch normalization, and scaling samples to unit length."""
+"""Batch and layer normalization, and scaling samples to unit length."""
 
 import math
 from collections.abc import Sequence
@@ -94,6 +94,56 @@ class BatchNormalization(Layer):
         self.batches_seen.fill(math.ceil(1 / (1 - self.momentum)))
 
 
+class LayerNormalization(Layer):
+    """BatchNormalization's formula, with each sample's own mean and variance over `axis`. The batch is axis 0."""
+
+    def __init__(
+        self,
+        axis: int | Sequence[int] = -1,
+        epsilon: float = 1e-3,
+        center: bool = True,
+        scale: bool = True,
+        beta_initializer: str | Initializer = "zeros",
+        gamma_initializer: str | Initializer = "ones",
+        beta_regularizer: str | Regularizer | None = None,
+        gamma_regularizer: str | Regularizer | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.axis = tuple(axis) if isinstance(axis, Sequence) else (axis,)
+        self.epsilon, self.center, self.scale = number("epsilon", epsilon), bool(center), bool(scale)
+        self.beta_initializer, self.gamma_initializer = map(initializers.get, (beta_initializer, gamma_initializer))
+        self.beta_regularizer, self.gamma_regularizer = map(regularizers.get, (beta_regularizer, gamma_regularizer))
+
+    def build(self, input_shape: Shape) -> None:
+        self.inside_axes, inside = _inside_axes(self.axis, input_shape), (*input_shape[:-1], 1, input_shape[-1])
+        self.other_axes = tuple(axis for axis in range(len(inside)) if axis not in self.inside_axes)
+        self.spread = tuple(1 if axis in self.other_axes else size for axis, size in enumerate(inside))
+        shape = tuple(inside[axis] for axis in self.inside_axes)  # of a weight, which `spread` lays over x
+        if self.scale:
+            self.gamma = self.add_weight("gamma", shape, self.gamma_initializer, self.gamma_regularizer)
+        if self.center:
+            self.beta = self.add_weight("beta", shape, self.beta_initializer, self.beta_regularizer)
+
+    def forward(self, x: Array, step: Step) -> tuple[Array, Cache]:
+        centred = x - self._mean(x)
+        inverse_std = 1 / step.xp.sqrt(self._mean(centred * centred) + self.epsilon)
+        x_hat = centred * inverse_std
+        y = x_hat * self.gamma.reshape(self.spread) if self.scale else x_hat
+        return y + self.beta.reshape(self.spread) if self.center else y, (x_hat, inverse_std)
+
+    def backward(self, dy: Array, cache: Cache, step: Step) -> tuple[Array, Grads]:
+        """As in BatchNormalization, but gamma varies along the axes of the means, so it goes inside them."""
+        x_hat, inverse_std = cache
+        dx_hat = dy * self.gamma.reshape(self.spread) if self.scale else dy
+        dx = (dx_hat - self._mean(dx_hat) - x_hat * self._mean(dx_hat * x_hat)) * inverse_std
+        terms = {"gamma": dy * x_hat, "beta": dy}
+        return dx, {name: terms[name].sum(axis=self.other_axes) for name in self.own_weights}
+
+    def _mean(self, x: Array) -> Array:
+        return x.mean(axis=self.inside_axes, keepdims=True)
+
+
 class UnitNormalization(Layer):
     """y = x / ‖x‖ over `axis`, counted with the batch as 0: (1, 2, 3) is the whole image. Zeros stay zeros."""
 
@@ -102,11 +152,7 @@ class UnitNormalization(Layer):
         self.axis = tuple(axis) if isinstance(axis, Sequence) else (axis,)
 
     def build(self, input_shape: Shape) -> None:
-        rank = len(input_shape) + 1
-        if not all(0 < abs(axis) < rank for axis in self.axis):
-            raise ValueError(f"axis must name axes of a sample, 1 to {rank - 1} or negative; got {self.axis}.")
-        # With the batch second to last, every axis but the channels moves one to the left.
-        self.inside_axes = tuple(-1 if axis % rank == rank - 1 else axis % rank - 1 for axis in self.axis)
+        self.inside_axes = _inside_axes(self.axis, input_shape)
 
     def forward(self, x: Array, step: Step) -> tuple[Array, Cache]:
         length = step.xp.sqrt((x * x).sum(axis=self.inside_axes, keepdims=True))
@@ -118,3 +164,11 @@ class UnitNormalization(Layer):
         """Moving along y changes nothing, so that part of dy is removed."""
         y, length = cache
         return (dy - y * (dy * y).sum(axis=self.inside_axes, keepdims=True)) / length, {}
+
+
+def _inside_axes(axes: Shape, input_shape: Shape) -> Shape:
+    """With the batch second to last, every axis but the channels moves one to the left."""
+    rank = len(input_shape) + 1
+    if not axes or not all(0 < abs(axis) < rank for axis in axes):
+        raise ValueError(f"axis must name axes of a sample, 1 to {rank - 1} or negative; got {axes}.")
+    return tuple(sorted({axis % rank if axis % rank == rank - 1 else axis % rank - 1 for axis in axes}))

@@ -11,19 +11,20 @@ from scratchnet.config import number, one_of, two
 from scratchnet.layers.base import Cache, Grads, Layer
 
 Points = tuple[Array, Array]  # rows and columns, each (H, W, N)
+INTERPOLATIONS = ("bilinear", "nearest")
 
 
 class Resampling(Layer):
     """Each output pixel is read from a point of the input, which a subclass chooses.
 
-    Beyond the edge, `fill_mode` "nearest" repeats the edge pixels and "constant" is zero.
+    Beyond the edge, `fill_mode` "nearest" repeats the edge pixels, "reflect" mirrors the image and "constant" is zero.
     """
 
     is_base = takes_images = True
 
     def __init__(self, fill_mode: str = "nearest", **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.fill_mode = one_of("fill_mode", fill_mode, ("nearest", "constant"))
+        self.fill_mode = one_of("fill_mode", fill_mode, ("nearest", "constant", "reflect"))
 
     def source_points(self, shape: Shape, step: Step) -> Points | None:
         """None leaves the images as they are."""
@@ -31,13 +32,15 @@ class Resampling(Layer):
 
     def forward(self, x: Array, step: Step) -> tuple[Array, Cache]:
         points = self.source_points(x.shape, step)
-        return x if points is None else sample_bilinear(step, x, *points, self.fill_mode == "nearest"), points
+        if points is not None and self.fill_mode == "reflect":
+            points = reflected(points[0], x.shape[0], step), reflected(points[1], x.shape[1], step)
+        return x if points is None else sample_bilinear(step, x, *points, self.fill_mode != "constant"), points
 
     def backward(self, dy: Array, points: Cache, step: Step) -> tuple[Array, Grads]:
         if points is None:
             return dy, {}
         rows, columns = points
-        return sample_bilinear_backward(step, dy, rows, columns, self.fill_mode == "nearest"), {}
+        return sample_bilinear_backward(step, dy, rows, columns, self.fill_mode != "constant"), {}
 
 
 class Affine(Resampling):
@@ -68,6 +71,12 @@ def affine_points(
     y = shift[0] * height + y * xp.cos(slant)
     sin, cos = xp.sin(turn), xp.cos(turn)
     return x * sin + (centre_y + y * cos), x * cos + (centre_x - y * sin)
+
+
+def reflected(places: Array, size: int, step: Step) -> Array:
+    """Fold places on an axis into the image. Mirrored at −0.5 and at size − 0.5, it repeats every 2 · size."""
+    periods = (places + 0.5) / (2 * size)
+    return abs(periods - step.xp.floor(periods + 0.5)) * (2 * size) - 0.5
 
 
 def sample_bilinear(step: Step, x: Array, rows: Array, columns: Array, repeat_edge: bool) -> Array:

@@ -35,6 +35,7 @@ def test_the_gpu_check_fails_on_a_wrong_kernel(double, monkeypatch, capsys):
     assert [line.split()[1] for line in capsys.readouterr().out.splitlines() if "FAILED" in line] == [
         "RandomAffine",
         "Affine",
+        "RandomRotation",
     ]
 
 

@@ -17,6 +17,22 @@ CASES = [
     ("Conv2D", IMAGES, {"filters": 5, "kernel_size": 3, "strides": 2, "padding": "same", "use_bias": False}),
     ("Conv2D", IMAGES, {"filters": 5, "kernel_size": 3, "dilation_rate": (2, 3), "padding": "same"}),
     ("Conv2D", (32, 14, 14, 64), {"filters": 128, "kernel_size": 5, "padding": "same"}),
+    ("Conv2DTranspose", IMAGES, {"filters": 5, "kernel_size": (3, 2), "strides": (2, 3)}),
+    ("Conv2DTranspose", IMAGES, {"filters": 5, "kernel_size": (3, 4), "strides": 2, "padding": "same"}),
+    ("Conv2DTranspose", IMAGES, {"filters": 5, "kernel_size": 3, "dilation_rate": 2, "padding": "same"}),
+    ("DepthwiseConv2D", IMAGES, {"kernel_size": 3, "strides": 2, "padding": "same", "depth_multiplier": 2}),
+    ("DepthwiseConv2D", IMAGES, {"kernel_size": (2, 3), "dilation_rate": 2, "use_bias": False}),
+    ("SeparableConv2D", IMAGES, {"filters": 5, "kernel_size": 3, "depth_multiplier": 2, "activation": "elu"}),
+    ("UpSampling2D", IMAGES, {}),
+    ("UpSampling2D", IMAGES, {"size": (2, 3), "interpolation": "bilinear"}),
+    ("Resizing", IMAGES, {"height": 4, "width": 13}),
+    ("Resizing", IMAGES, {"height": 5, "width": 24, "interpolation": "nearest"}),
+    ("LayerNormalization", IMAGES, {}),
+    ("LayerNormalization", IMAGES, {"axis": (3, 1), "center": False}),
+    ("LayerNormalization", VECTORS, {"scale": False, "epsilon": 0.1}),
+    ("ELU", IMAGES, {"alpha": 0.5}),
+    ("ReLU", IMAGES, {"max_value": 1}),
+    *(("Activation", IMAGES, {"activation": name}) for name in ("elu", "gelu", "swish", "silu", "relu6")),
     ("MaxPooling2D", IMAGES, {}),
     ("MaxPooling2D", IMAGES, {"pool_size": 3, "strides": 2, "padding": "same"}),
     ("AveragePooling2D", IMAGES, {"pool_size": (2, 3)}),
@@ -54,6 +70,23 @@ def test_forward_and_backward(kind, shape, options, training):
     gradients = torch.autograd.grad(y, [tensor, *(w.value for w in theirs.trainable_weights)], torch.tensor(dy))
     for actual, expected in zip(run_layer(ours, x, dy, training=training), [y, *gradients], strict=True):
         assert relative_error(actual, expected.detach().numpy()) < 1e-5
+
+
+@pytest.mark.parametrize("fill_mode", ["reflect", "nearest", "constant"])
+@pytest.mark.parametrize(
+    ("kind", "factors"),
+    [
+        ("RandomRotation", [(0.1, 0.1)]),
+        ("RandomTranslation", [(0.3, 0.3), (-0.9, -0.9)]),
+        ("RandomZoom", [(0.7, 0.7)]),
+        ("RandomZoom", [(-0.3, -0.3), (0.4, 0.4)]),
+    ],
+)
+def test_a_range_of_one_value_distorts_as_in_keras(kind, factors, fill_mode):
+    ours, theirs = (getattr(library.layers, kind)(*factors, fill_mode=fill_mode) for library in (sn, keras))
+    x = normal(*IMAGES)
+    np.testing.assert_allclose(run_layer(ours, x)[0], theirs(x, training=True).numpy(), atol=1e-4)
+    assert getattr(sn.layers, kind)(*factors).fill_mode == getattr(keras.layers, kind)(*factors).fill_mode
 
 
 def network(library):

@@ -8,9 +8,10 @@ from typing import Any
 from scratchnet.backend import Array, Step, Window
 from scratchnet.backend.device import even_runs
 from scratchnet.engine.convolution.cost import tilings
+from scratchnet.engine.convolution.depthwise import FastDepthwise
 from scratchnet.engine.convolution.gathered import Gathered
 from scratchnet.engine.convolution.transformed import Transformed
-from scratchnet.layers import Conv2D, MaxPooling2D
+from scratchnet.layers import Conv2D, Conv2DTranspose, DepthwiseConv2D, Layer, MaxPooling2D, SeparableConv2D
 from scratchnet.layers.base import Cache
 
 PATCH_CACHES = 16  # the patches of one band may fill the cache this many times
@@ -64,6 +65,15 @@ class FastConvolution:
             inputs, slide = down.part(self.pooling.down.part(outputs)[0])
             bands.append((inputs, outputs, Gathered(Window(slide, across))))
         return bands
+
+
+def substitute_for(layer: Layer) -> Any:
+    """Its class, if there is one. A subclass may do anything around the convolution."""
+    for kind in (Conv2D, Conv2DTranspose, DepthwiseConv2D, SeparableConv2D):
+        methods = ("build", "convolve", "convolve_backward")
+        if all(getattr(type(layer), name, None) is getattr(kind, name) for name in methods):
+            return FastDepthwise if issubclass(kind, DepthwiseConv2D) else FastConvolution
+    return None
 
 
 def no_transform(*_: object) -> None:
