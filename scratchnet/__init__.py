@@ -5,6 +5,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from scratchnet import (
+    activations,
     callbacks,
     initializers,
     layers,
@@ -29,6 +30,7 @@ __all__ = [
     "Input",
     "Model",
     "Sequential",
+    "activations",
     "analysis",
     "callbacks",
     "cli",

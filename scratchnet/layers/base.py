@@ -13,6 +13,7 @@ from scratchnet import initializers
 from scratchnet.backend import Array, Shape, Step, batch_first, batch_inside, sample_shape, solo_step, trial_step
 from scratchnet.config import Configurable
 from scratchnet.initializers import Initializer
+from scratchnet.layers.keras_defaults import check_defaults
 from scratchnet.layers.weights import Weight, assign, checked_shape
 from scratchnet.regularizers import Regularizer
 
@@ -55,7 +56,8 @@ class Layer(Configurable):
     constants: frozenset[str] = frozenset()  # from add_constant
     saved_attributes: ClassVar[tuple[str, ...]] = ()  # numbers to save that are neither arguments nor weights
 
-    def __init__(self, *, name: str | None = None, trainable: bool = True, input_shape: Shape | None = None) -> None:
+    def __init__(self, *, name: str | None = None, trainable: bool = True, input_shape: Shape | None = None, **others: Any) -> None:
+        check_defaults(type(self).__name__, others)
         self.name = name or re.sub(r"(?<=[a-zD])(?=[A-Z][a-z])", "_", type(self).__name__).lower()
         self.has_default_name, self._serial = name is None, next(_made)
         self._trainable = bool(trainable)

@@ -128,7 +128,7 @@ def test_initializers_scale_with_the_fans(name, variance):
         (lambda: layers.Conv2D(0, 3), "filters must be a whole number"),
         (lambda: layers.Conv2D(4, 3, padding="full"), "'valid', 'same'; got 'full'"),
         (lambda: layers.Dropout(1), "below 1"),
-        (lambda: layers.Dense(3, activation="gelu"), "activation must be one of"),
+        (lambda: layers.Dense(3, activation="rule"), "activation must be one of"),
         (lambda: layers.Conv2D(4, 5).connect((3, 3, 1)), "conv2d: a 5×5 window does not fit its 3×3 input"),
         (lambda: layers.MaxPooling2D().connect((784,)), "max_pooling2d: expected images"),
         (lambda: layers.Reshape((5, 5)).connect((24,)), "cannot be reshaped"),
@@ -142,5 +142,5 @@ def test_bad_arguments_are_explained(make, message):
 
 
 def test_an_argument_that_is_not_implemented_raises():
-    with pytest.raises(TypeError, match="groups"):
+    with pytest.raises(ValueError, match="groups"):
         layers.Conv2D(4, 3, groups=2)

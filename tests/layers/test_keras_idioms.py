@@ -69,3 +69,16 @@ def test_one_factor_is_a_range_on_both_sides_of_zero():
 )
 def test_initializers_by_name(name, deviation):
     assert sn.initializers.get(name)((100, 400)).std() == pytest.approx(deviation, rel=0.02)
+
+
+def test_keras_arguments_pass_at_their_defaults_only():
+    layers.Conv2D(2, 3, data_format="channels_last", groups=1, kernel_constraint=None, activity_regularizer=None)
+    layers.Dropout(0.1, noise_shape=None, dtype="float32")
+    with pytest.raises(ValueError, match=r"Conv2D supports only groups=1; got 2.*DepthwiseConv2D"):
+        layers.Conv2D(2, 3, groups=2)
+    with pytest.raises(ValueError, match="channels last"):
+        layers.MaxPooling2D(data_format="channels_first")
+    with pytest.raises(TypeError, match="unexpected keyword argument 'filter'"):
+        layers.Dense(2, filter=2)
+    with pytest.raises(TypeError, match="Write depthwise_initializer"):
+        layers.SeparableConv2D(2, 3, kernel_initializer="ones")

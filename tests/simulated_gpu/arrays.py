@@ -27,6 +27,7 @@ FUNCTIONS = {
     "matmul": {"out"},
     "ones": {"dtype"},
     "pad": {"constant_values"},
+    "repeat": {"axis"},
     "stack": {"axis"},
     "where": set(),
     "zeros": {"dtype"},
