@@ -46,7 +46,7 @@ class DepthwiseConv2D(Conv2D):
         """z is a sum of shifted images, each scaled channel by channel."""
         padded = step.xp.pad(x, self.window.border)[..., None]  # (PH, PW, N, C, 1)
         gains = self.kernel.reshape(-1, *self.kernel.shape[2:])  # (KH·KW, C, M)
-        z = sum(padded[tap] * gain for tap, gain in zip(self.window.taps(), gains, strict=True))
+        z: Array = sum(padded[tap] * gain for tap, gain in zip(self.window.taps(), gains, strict=True))
         return z.reshape(*z.shape[:3], -1), padded
 
     def convolve_backward(self, dz: Array, padded: Cache, step: Step) -> tuple[Array, Array]:
