@@ -1,6 +1,5 @@
 """Keras on TensorFlow as a peer, with the same layers but no augmentation."""
 
-import functools
 import inspect
 import os
 
@@ -35,8 +34,8 @@ class Peer(Engine):
 def _applied(layer: layers.Layer, x: keras.KerasTensor) -> keras.KerasTensor:
     if isinstance(layer, layers.Residual):
         return _applied(layer.body, x) + _applied(layer.shortcut, x)
-    if isinstance(layer, layers.Chain):
-        return functools.reduce(lambda x, inner: _applied(inner, x), layer.layers, x)
+    if isinstance(layer, layers.Graph):
+        return layer.follow(x, _applied)
     return x if isinstance(layer, layers.RandomAffine) else _twin(layer)(x)
 
 

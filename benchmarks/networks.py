@@ -11,7 +11,7 @@ import scratchnet as sn
 from scratchnet import layers
 from scratchnet.gradient_check.samples import one_of_each
 
-NAMED = ("wide5", "deep9", "compact4", "sprint", "resnet18", "separable", "autoencoder")
+NAMED = ("wide5", "deep9", "compact4", "sprint", "resnet18", "separable", "squeeze", "autoencoder")
 LAYER_CHANNELS = 32
 MOST_BATCH_VALUES = 4e7  # activations in one batch of a drawn network
 
@@ -64,6 +64,8 @@ def network(name: str, device: str = "cpu") -> Network:
         return _around(layer_kinds()[name.split()[-1]], device, is_small=name.startswith("small"))
     if name == "separable":
         return Network(_classifier((32, 32, 3), _separable(), device), 64)
+    if name == "squeeze":
+        return Network(_classifier((32, 32, 3), _squeeze_excitation(), device), 64)
     if name == "autoencoder":
         return Network(_autoencoder(device), 128)
     if name == "resnet18":
@@ -112,10 +114,23 @@ def _around(layer: layers.Layer, device: str, is_small: bool) -> Network:
 
 
 def _separable() -> list[layers.Layer]:
-    stack = [layers.Conv2D(32, 3, padding="same", use_bias=False), layers.BatchNormalization(), layers.ReLU()]
+    stack = [*_normalized(32, 3), layers.ReLU()]
     for filters, stride in ((64, 1), (128, 2), (128, 1), (256, 2), (256, 1)):
         stack += [layers.SeparableConv2D(filters, 3, stride, "same", use_bias=False), layers.BatchNormalization()]
         stack.append(layers.ReLU())
+    return [*stack, layers.GlobalAveragePooling2D()]
+
+
+def _squeeze_excitation() -> list[layers.Layer]:
+    """Each residual block scales its channels by gates, which it works out from their means."""
+    stack, side = [*_normalized(32, 3), layers.ReLU()], 32
+    for filters, stride in ((32, 1), (64, 2), (128, 2)):
+        side //= stride
+        x = sn.Input((side, side, filters))
+        hidden = layers.Dense(filters // 8, "relu")(layers.GlobalAveragePooling2D()(x))
+        gated = sn.Model(x, x * layers.Dense(filters, "sigmoid")(hidden))
+        body = [*_normalized(filters, 3, stride), layers.ReLU(), *_normalized(filters, 3), gated]
+        stack += [layers.Residual(body, _normalized(filters, 1, 2) if stride == 2 else None), layers.ReLU()]
     return [*stack, layers.GlobalAveragePooling2D()]
 
 
@@ -130,14 +145,15 @@ def _autoencoder(device: str) -> sn.Sequential:
     return model
 
 
-def _resnet18() -> list[layers.Layer]:
-    def normalized(filters: int, size: int, stride: int = 1) -> list[layers.Layer]:
-        return [layers.Conv2D(filters, size, stride, "same", use_bias=False), layers.BatchNormalization()]
+def _normalized(filters: int, size: int, stride: int = 1) -> list[layers.Layer]:
+    return [layers.Conv2D(filters, size, stride, "same", use_bias=False), layers.BatchNormalization()]
 
-    stack = [*normalized(64, 7, 2), layers.ReLU(), layers.MaxPooling2D(3, 2, "same")]
+
+def _resnet18() -> list[layers.Layer]:
+    stack = [*_normalized(64, 7, 2), layers.ReLU(), layers.MaxPooling2D(3, 2, "same")]
     for filters, stride in zip((64, 64, 128, 128, 256, 256, 512, 512), (1, 1, 2, 1, 2, 1, 2, 1), strict=True):
-        body = [*normalized(filters, 3, stride), layers.ReLU(), *normalized(filters, 3)]
-        stack += [layers.Residual(body, normalized(filters, 1, 2) if stride == 2 else None), layers.ReLU()]
+        body = [*_normalized(filters, 3, stride), layers.ReLU(), *_normalized(filters, 3)]
+        stack += [layers.Residual(body, _normalized(filters, 1, 2) if stride == 2 else None), layers.ReLU()]
     return [*stack, layers.GlobalAveragePooling2D()]
 
 

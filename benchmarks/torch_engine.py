@@ -85,6 +85,16 @@ class Residual(nn.Module):
         return self.body(x) + self.shortcut(x)
 
 
+class Branches(nn.Module):
+    def __init__(self, graph: layers.Graph) -> None:
+        super().__init__()
+        self.follow, self.places = graph.follow, {layer: place for place, layer in enumerate(graph.layers)}
+        self.parts = nn.ModuleList(nn.Sequential(*_modules(layer)) for layer in graph.layers)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.follow(x, lambda layer, inputs: self.parts[self.places[layer]](inputs))
+
+
 def torch_twin(model: sn.Sequential) -> nn.Sequential:
     """It takes (N, C, H, W) and gives logits. To its advantage it has no RandomAffine, and pools before its ReLUs."""
     modules: list[nn.Module] = []
@@ -132,9 +142,13 @@ def _modules(layer: layers.Layer) -> Iterator[nn.Module]:
             yield Lambda(lambda x: x.mean(dim=(2, 3)))
         case layers.Residual():
             yield Residual(layer)
-        case layers.Chain():
+        case layers.Graph(wiring=None):
             for inner in layer.layers:
                 yield from _modules(inner)
+        case layers.Graph():
+            yield Branches(layer)
+        case layers.Multiply():
+            yield Lambda(lambda pair: pair[0] * pair[1][..., None, None])  # images, and a gate for each channel
         case layers.Flatten():
             yield nn.Flatten()
         case layers.Rescaling(scale=scale):

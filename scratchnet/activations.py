@@ -1,4 +1,4 @@
-"""Activations as functions: to pass as `activation=`, or to call on an array."""
+"""Activations as functions: to pass as `activation=`, or to call on an array or a symbolic tensor."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +13,8 @@ from scratchnet.layers.activations import BY_NAME
 def _function(name: str, with_options: Callable[..., layers.Layer] | None = None) -> Callable[..., Any]:
     def function(x: Any, **options: Any) -> Any:
         layer = (with_options if options and with_options else BY_NAME[name])(**options)
+        if hasattr(x, "made_by"):  # a symbolic tensor
+            return layer(x)
         x = np.asarray(x, None if getattr(x, "dtype", None) == np.float64 else np.float32)
         with np.errstate(over="ignore"):
             return layer.forward(x, solo_step(1, x.dtype))[0]

@@ -23,6 +23,7 @@ class RandomAffine(Resampling):
     flip: "horizontal", "vertical" or "horizontal_and_vertical", each for half of the images.
     """
 
+    augments = True
     saved_attributes = ("seed",)
 
     def __init__(
@@ -62,7 +63,7 @@ class RandomAffine(Resampling):
 class RandomResampling(Resampling):
     """Keras's layers, which each make one kind of change while training."""
 
-    is_base = True
+    is_base = augments = True
     saved_attributes = ("seed",)
 
     def __init__(
@@ -138,7 +139,7 @@ def _within(ends: Sequence[float], draw: Array) -> Array:
 class RandomFlip(Layer):
     """While training, mirrors half of the images on each axis that `mode` names."""
 
-    takes_images = True
+    takes_images = augments = True
     saved_attributes = ("seed",)
 
     def __init__(self, mode: str = "horizontal_and_vertical", seed: int | None = None, **kwargs: Any) -> None:

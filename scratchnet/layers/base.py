@@ -56,7 +56,9 @@ class Layer(Configurable):
     constants: frozenset[str] = frozenset()  # from add_constant
     saved_attributes: ClassVar[tuple[str, ...]] = ()  # numbers to save that are neither arguments nor weights
 
-    def __init__(self, *, name: str | None = None, trainable: bool = True, input_shape: Shape | None = None, **others: Any) -> None:
+    def __init__(
+        self, *, name: str | None = None, trainable: bool = True, input_shape: Shape | None = None, **others: Any
+    ) -> None:
         check_defaults(type(self).__name__, others)
         self.name = name or re.sub(r"(?<=[a-zD])(?=[A-Z][a-z])", "_", type(self).__name__).lower()
         self.has_default_name, self._serial = name is None, next(_made)
