@@ -21,7 +21,7 @@ from scratchnet import optimizers
         lambda: type(
             "Own",
             (optimizers.Adam,),
-            {"update": optimizers.RMSprop.update, "traceable": True, "rho": 0.5, "momentum": 0},
+            {"update": optimizers.RMSprop.update, "traceable": True, "rho": 0.5, "momentum": 0, "centered": False},
         )(),
         *(optimizers.SGD, optimizers.RMSprop, optimizers.Adam),
     ],

@@ -109,3 +109,11 @@ def test_keras_options_pass_only_at_their_defaults():
     losses.BinaryCrossentropy(reduction="sum_over_batch_size", name="bce")
     with pytest.raises(ValueError, match="supports only reduction='sum_over_batch_size'"):
         losses.MeanSquaredError(reduction="sum")
+
+
+def test_an_edited_sigmoid_is_not_skipped(monkeypatch):
+    model = sn.Sequential([sn.Input((1,)), layers.Dense(1, "sigmoid", kernel_initializer="zeros")])
+    model.compile("sgd", "binary_crossentropy")
+    monkeypatch.setattr(layers.Sigmoid, "backward", lambda self, dy, y, step: (dy * y, {}))
+    with pytest.warns(UserWarning, match="Sigmoid has been changed"):
+        assert model.gradients([[1]], [1])["dense/bias"] == pytest.approx(-1)  # and not −1/2

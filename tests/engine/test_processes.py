@@ -56,7 +56,7 @@ def halve(model):
 @pytest.mark.parametrize(("count", "by_rows"), [(2, True), (3, True), (3, False)])
 def test_they_give_the_threads_results_bit_for_bit(workers, tiny_blocks, request, count, by_rows):
     def train():
-        model, (x, y) = small_cnn(), blobs(70)
+        model, (x, y) = small_cnn(sn.optimizers.Nadam(0.01, clipnorm=0.1) if count == 2 else None), blobs(70)
         kernel, callbacks = model.layers[-1].kernel, [AtStep(5, halve), sn.callbacks.ReduceLROnPlateau(patience=0)]
         history = model.fit(x, y, 8, 3, 0, callbacks, validation_split=0.2, class_weight={0: 2}).history
         assert model.layers[-1].kernel is kernel

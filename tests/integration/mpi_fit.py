@@ -12,7 +12,8 @@ from scratchnet.engine import crew, engine
 
 def fit(device, cluster, *callbacks):
     """Batches of 7 give uneven shards, and the last, of 1 row, has fewer rows than there are ranks."""
-    model, (x, y) = small_cnn(device=device, dtype="float64", seed=cluster.rank), blobs(50)
+    optimizer = sn.optimizers.Adam(0.01, global_clipnorm=0.5)
+    model, (x, y) = small_cnn(optimizer, device=device, dtype="float64", seed=cluster.rank), blobs(50)
     history = model.fit(x, y, 7, 3, 0, callbacks, validation_data=(x[:9], y[:9]), cluster=cluster)
     model.metadata.update(history.history)
     return model
