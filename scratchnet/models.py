@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
+from functools import wraps
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -137,6 +138,23 @@ class Model(Trainable):
     def get_config(self) -> dict[str, Any]:
         config = {"layers": self.layers, "name": self.name, "input_shape": self.input_shape, "dtype": self.dtype.name}
         return config if self.wiring is None else config | {"wiring": self.wiring, "ends": self.ends}
+
+    @classmethod
+    def from_saved(cls, **config: Any) -> "Model":
+        """The reverse of `get_config`."""
+        if "wiring" not in config:
+            return cls(**config)
+        layers, wiring, ends, _ = map(config.pop, ("layers", "wiring", "ends", "input_shape"))
+        tensors, model = [layers[0].output], cls.__new__(cls)  # a subclass's __init__ would make its layers again
+        for place, sources in wiring:
+            tensors.append(Tensor.made_by(layers[place], tuple(tensors[source] for source in sources)))
+        Model.__init__(model, tensors[0], [tensors[end] for end in ends or [-1]], **config)
+        return model
+
+    @wraps(Trainable.compile)
+    def compile(self, *args: Any, **kwargs: Any) -> None:
+        self._require_one_output("train or evaluate")
+        super().compile(*args, **kwargs)
 
     def build(self, input_shape: Shape) -> None:
         """Create the weights for inputs of this shape, given as in Keras: (None, 28, 28, 1)."""
@@ -380,6 +398,8 @@ class Model(Trainable):
 
     def checked_inputs(self, x: Any) -> tuple[np.ndarray, Shape]:
         """x as an array that the model takes, and the shape of one output. Builds the model if need be."""
+        if isinstance(x, list) and len(x) == 1 and np.shape(x[0])[1:] == self.input_shape:
+            (x,) = x  # an array for each of `inputs`
         x = checked_inputs(x, self.input_shape)
         if self.layers and self.output_shape is None:
             self.connect(checked_shape(x.shape[1:]))
@@ -458,7 +478,7 @@ class Model(Trainable):
         self._require_compiled()
         steps = None if steps is None else whole_number("steps", steps)
         if y is None and not hasattr(x, "shape"):
-            if batch_size is not None:
+            if batch_size not in (None, getattr(x, "batch_size", None)):
                 raise ValueError("batch_size cannot be set when x yields its own batches.")
             return IterableFeed(x, lambda x, y: self._examples(x, y, class_weight), steps)
         examples = self._examples(x, y, class_weight)
@@ -530,15 +550,7 @@ def clone_model(model: Model) -> Model:
     return clone
 
 
-def _model_from(layers: list[Layer], wiring: list[Any], ends: list[int], input_shape: Shape, **kwargs: Any) -> Model:
-    """The reverse of `Model.get_config`."""
-    tensors = [layers[0].output]
-    for place, sources in wiring:
-        tensors.append(Tensor.made_by(layers[place], tuple(tensors[source] for source in sources)))
-    return Model(tensors[0], [tensors[end] for end in ends or [-1]], **kwargs)
-
-
-saving.BUILT_IN.update(Model=_model_from, Sequential=Sequential)
+saving.BUILT_IN.update(Model=Model, Sequential=Sequential)
 
 
 def _yields_batches(x: Any) -> bool:

@@ -58,7 +58,7 @@ def construct(value: Any, custom_objects: Mapping[str, Any], made: list[Any] | N
     cls = custom_objects.get(name) if name != value["class_name"] else BUILT_IN.get(name)
     if cls is None:
         raise UnusableFileError(f"uses {name}, which is not built in. Pass custom_objects={{{name!r}: {name}}}.")
-    made.append(cls(**construct(value["config"], custom_objects, made)))
+    made.append(getattr(cls, "from_saved", cls)(**construct(value["config"], custom_objects, made)))
     return made[-1]
 
 

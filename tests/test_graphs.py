@@ -1,5 +1,8 @@
 import copy
+import gc
+import importlib.metadata
 import pickle
+import weakref
 
 import numpy as np
 import pytest
@@ -260,6 +263,41 @@ def test_a_graph_resumes_exactly(tmp_path):
     assert history.history == whole.history.history
 
 
+def test_cross_entropy_takes_an_average_of_softmaxes():
+    t, members = sn.Input((4,)), [layers.Dense(3, "softmax") for _ in range(2)]
+    graph = sn.Model(t, layers.average([member(t) for member in members]))
+    ensemble, x, y = sn.Sequential([t, layers.Ensemble(members)]), normal(5, 4), [0, 1, 2, 0, 1]
+    for model in (graph, ensemble):
+        model.compile("sgd", SPARSE)
+    assert graph.evaluate(x, y, verbose=0) == pytest.approx(-np.log(graph(x)[range(5), y]).mean().item(), rel=1e-5)
+    for got, wanted in zip(graph.gradients(x, y).values(), ensemble.gradients(x, y).values(), strict=True):
+        np.testing.assert_allclose(got, wanted, atol=1e-6)
+
+
+def test_the_version_is_the_installed_one():
+    assert sn.__version__ == importlib.metadata.version("scratchnet")
+
+
+def test_a_subclass_that_only_builds_a_graph_is_saved(tmp_path):
+    class Net(sn.Model):
+        def __init__(self, units):
+            super().__init__(t := sn.Input((3,)), layers.Dense(units)(t))
+
+    (model := Net(2)).save(tmp_path / "model.npz")
+    loaded, x = sn.load_model(tmp_path / "model.npz", {"Net": Net}), normal(4, 3)
+    assert type(loaded) is Net
+    np.testing.assert_array_equal(loaded.predict_on_batch([x]), model.predict_on_batch(x))
+
+
+def test_a_dropped_graph_frees_its_layers_without_the_collector():
+    gc.disable()
+    try:
+        layer = weakref.ref(sn.Model(t := sn.Input((3,)), t + layers.Tanh()(t)).layers[1])
+        assert layer() is None
+    finally:
+        gc.enable()
+
+
 def test_summary_names_each_layers_inputs(capsys):
     branching().summary(line_length=120, expand_nested=True, show_trainable=True)
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
@@ -280,6 +318,7 @@ class Subclassed(sn.Model):
         (lambda t: sn.Model(t, normal(2, 3)), "must be tensors"),
         (lambda t: sn.Model(t, [t + 1, t]).fit(normal(2, 3), normal(2, 3)), r"model.outputs\[0\]"),
         (lambda t: sn.Model(t, [t + 1, t])(t), "several outputs"),
+        (lambda t: sn.Model(t, [t + 1, t]).compile("adam", ["mse", "mse"]), "several outputs"),
         (lambda t: Subclassed(), r"sn.Model\(inputs, outputs\)"),
         (lambda t: small_cnn().fit_generator, r"model.fit\(batches"),
         (lambda t: small_cnn().predict_classes, "argmax"),

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from scratchnet.backend import Array, Step, solo_step
-from scratchnet.engine.plan import flattened, function_of
-from scratchnet.layers import Chain, Ensemble, Flatten, Identity, Layer, Reshape, Sigmoid, Softmax
+from scratchnet.engine.branches import averaged, flattened
+from scratchnet.engine.plan import function_of
+from scratchnet.layers import Chain, Flatten, Identity, Layer, Reshape, Sigmoid, Softmax
 from scratchnet.layers.base import Cache, Grads
 from scratchnet.layers.kernel_layer import KernelLayer
 from scratchnet.losses import LEAST_PROBABILITY, BinaryCrossentropy, CategoricalCrossentropy, Crossentropy, Loss
@@ -46,7 +47,7 @@ def up_to_logits(model: Layer, binary: bool = False) -> Scored | None:
             body.append(linear := copy.copy(last))
             linear.activation = Identity()
         return Scored(body, lambda z, step: squashing.forward(z, step)[0])
-    members = last.members if isinstance(last, Ensemble) else [Chain(last.layers)] if isinstance(last, Chain) else []
+    members = [Chain(last.layers)] if isinstance(last, Chain) else averaged(last)
     if body and isinstance(last, Reshape | Flatten) and binary:  # as after an autoencoder's Dense
         members = [Chain(body)]
     if type(squashing) in (Softmax, Sigmoid) or (members and all(up_to_logits(each, binary) for each in members)):

@@ -28,5 +28,5 @@ class InputLayer(Identity):
 class Input(Tensor):
     """A tensor of samples of this shape, such as (28, 28, 1). It goes first in a Sequential, or into a layer's call."""
 
-    def __init__(self, shape: Shape, *, name: str | None = None) -> None:
-        super().__init__(InputLayer(shape, name=name), ())
+    def __init__(self, shape: Shape, **kwargs: Any) -> None:
+        super().__init__(InputLayer(shape, **kwargs), ())

@@ -87,19 +87,17 @@ def nodes_between(start: Tensor, outputs: Sequence[Tensor]) -> tuple[list[Node],
 
     That is farthest from the outputs first, and at equal distances as a search back from the outputs meets them.
     """
-    numbers, met = {start: 0}, {}
-
-    def visit(tensor: Tensor) -> None:
-        if tensor not in numbers:
-            if not tensor.sources:
-                raise ValueError(f"The outputs depend on {tensor}, which is not the model's input, {start}.")
-            met[tensor.layer] = 0
-            for source in tensor.sources:
-                visit(source)
+    numbers, met, waiting = {start: 0}, {}, list(reversed(outputs))
+    while waiting:
+        if (tensor := waiting.pop()) in numbers:
+            continue
+        if not tensor.sources:
+            raise ValueError(f"The outputs depend on {tensor}, which is not the model's input, {start}.")
+        met[tensor.layer] = 0
+        if missing := [source for source in tensor.sources if source not in numbers]:
+            waiting += [tensor, missing[0]]
+        else:
             numbers[tensor] = len(numbers)
-
-    for output in outputs:
-        visit(output)
     tensors, distances = list(numbers)[1:], dict.fromkeys(numbers, 0)
     for tensor in reversed(tensors):
         distance = met[tensor.layer] = max(distances[tensor], met[tensor.layer])
