@@ -40,9 +40,16 @@ def test_a_graph_learns_and_eager_mode_takes_the_same_steps():
 
 
 def test_the_gpu_trains_a_graph_as_the_cpu_does(gpu):
-    on_cpu, on_gpu = branching(), branching(device=gpu)
-    for name, gradient in on_cpu.gradients(*blobs(6)).items():
-        np.testing.assert_allclose(on_gpu.gradients(*blobs(6))[name], gradient, atol=1e-4)
+    def squeezed(device):
+        sn.utils.set_random_seed(0)
+        x = layers.Conv2D(2, 1)(t := sn.Input((8, 8, 1)))
+        model = sn.Model(t, layers.concatenate([x * layers.GlobalAveragePooling2D()(x), t]), device=device)
+        model.compile("sgd", "mse")
+        model.train_on_batch(normal(2, 8, 8, 1), normal(2, 8, 8, 3))
+        return model
+
+    on_cpu, on_gpu = squeezed("cpu"), squeezed(gpu)
+    assert_same_weights(on_cpu, on_gpu, 1e-5)
     x = normal(2, 8, 8, 1)
     np.testing.assert_allclose(on_gpu.get_layer("conv2d")(x), on_cpu.get_layer("conv2d")(x), atol=1e-5)
 
@@ -150,6 +157,14 @@ def test_outputs_follow_a_changed_sequential():
     np.testing.assert_allclose(sn.Model(model.inputs, model.layers[-1].output)(x), model(x))
     assert model.pop().units == 2
     assert model.output.shape == (None, 3)
+
+
+def test_keras_ways_to_give_the_input_shape():
+    late = sn.Sequential([layers.Dense(2)])
+    late.build((None, 3))
+    declared = sn.Sequential([sn.Input((3,), dtype="float32"), layers.Dense(2)])
+    for model in (late, declared, sn.Sequential([layers.Dense(2, input_dim=3)])):
+        assert [weight.shape for weight in model.weights] == [(3, 2), (2,)]
 
 
 def test_arithmetic_on_tensors():

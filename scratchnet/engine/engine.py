@@ -17,7 +17,7 @@ from scratchnet.backend.cores import claim_cores
 from scratchnet.backend.device import Call, on_host
 from scratchnet.backend.workers import Shard
 from scratchnet.engine import jobs
-from scratchnet.engine.batch import Batch, Examples
+from scratchnet.engine.batch import Batch
 from scratchnet.engine.clock import Clock
 from scratchnet.engine.convolution.cost import cheapest_transforms
 from scratchnet.engine.crew import Crew
@@ -84,9 +84,6 @@ class Engine:
         if self._is_eager:
             return min(rows, EAGER_BATCH_SIZE)
         return self._cores * (rows // 16 * 16 or rows)  # whole vector registers
-
-    def predict(self, x: np.ndarray) -> Array:
-        return self.run(jobs.Predict(), Batch(Examples(x)))[0]
 
     def test(self, batch: Batch, loss: Loss) -> Array:
         """(1, 1 + metrics): the sums of the losses and of each metric."""

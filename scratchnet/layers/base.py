@@ -59,6 +59,7 @@ class Layer(Configurable):
     def __init__(
         self, *, name: str | None = None, trainable: bool = True, input_shape: Shape | None = None, **others: Any
     ) -> None:
+        input_shape = (others.pop("input_dim"),) if "input_dim" in others else input_shape
         check_defaults(type(self).__name__, others)
         self.name = name or re.sub(r"(?<=[a-zD])(?=[A-Z][a-z])", "_", type(self).__name__).lower()
         self.has_default_name, self._serial = name is None, next(_made)
