@@ -21,7 +21,7 @@ from scratchnet.data.sources import noting_inputs
 from scratchnet.experiments import Experiment, kannada_data
 from scratchnet.files import atomic_write
 from scratchnet.gradient_check import samples
-from scratchnet.models import Sequential, load_model
+from scratchnet.models import Model, load_model
 from scratchnet.settings import Settings
 from scratchnet.utils import set_random_seed
 
@@ -122,7 +122,7 @@ def gradcheck(options: Namespace) -> None:
     print("\nAll gradients agree with finite differences.")
 
 
-def _classifier(options: Namespace) -> Sequential:
+def _classifier(options: Namespace) -> Model:
     model = load_model(options.model, device=options.device)
     model.run_eagerly = options.eager
     if model.output_shape is None or len(model.output_shape) != 1:
@@ -134,7 +134,7 @@ def _classifier(options: Namespace) -> Sequential:
     return model
 
 
-def _read(model: Sequential, paths: Sequence[Path], options: Namespace, *, needs_labels: bool = False) -> ImageSet:
+def _read(model: Model, paths: Sequence[Path], options: Namespace, *, needs_labels: bool = False) -> ImageSet:
     """Of several sets, the one that --set names, or else one that was not trained on."""
     sets = []
     for path in paths:
@@ -152,7 +152,7 @@ def _read(model: Sequential, paths: Sequence[Path], options: Namespace, *, needs
     return as_one_set(paths, sets)
 
 
-def _class_names(model: Sequential) -> list:
+def _class_names(model: Model) -> list:
     return list(range(max(2, *model.output_shape or ())) if model.class_names is None else model.class_names)
 
 

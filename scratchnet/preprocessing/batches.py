@@ -49,9 +49,6 @@ class Flow:
     def __next__(self) -> Any:
         return next(self._stream)
 
-    def __array__(self, *_: Any, **__: Any) -> NoReturn:
-        raise TypeError("A flow has no end, so it cannot become an array. Take one batch with next(flow).")
-
 
 class Dataset:
     """One pass over NumPy batches at each iteration, with the everyday methods of tf.data."""

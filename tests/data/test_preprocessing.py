@@ -68,8 +68,16 @@ def test_a_flow_has_no_end_and_each_pass_holds_every_row_in_a_new_order():
     assert labels_of(batches[:3]) != labels_of(batches[3:])
     for x, y in [*batches, flow[1], next(flow)]:
         np.testing.assert_allclose(x, (before[y] / 255).astype(np.float32), rtol=1e-6, strict=True)
-    with pytest.raises(TypeError, match="next"):
-        np.asarray(flow)
+
+
+def test_a_model_takes_one_pass_of_a_flow():
+    model = sn.Sequential([sn.layers.Flatten(), sn.layers.Dense(10, "softmax")])
+    model.compile("adam", "sparse_categorical_crossentropy")
+    flow = ImageDataGenerator(rescale=1 / 255).flow(X, Y, batch_size=4, shuffle=False)
+    model.fit(flow, validation_data=flow, epochs=2, verbose=0)
+    assert model.steps_taken == 6
+    next(flow)  # which must not shift what the model gets
+    np.testing.assert_allclose(model.predict(flow, verbose=0), model.predict(X / 255, verbose=0), atol=1e-6)
 
 
 def test_a_seed_fixes_the_distortions_which_differ_from_batch_to_batch():
