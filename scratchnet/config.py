@@ -52,7 +52,7 @@ def only_defaults(owner: str, given: Mapping[str, Any], **defaults: Any) -> None
     for name, value in given.items():
         if name not in defaults:
             raise TypeError(f"{owner} got an unexpected keyword argument {name!r}.")
-        if value != defaults[name]:
+        if getattr(value, "ndim", 0) or value != defaults[name]:
             raise ValueError(f"{owner} supports only {name}={defaults[name]!r}; got {value!r}.")
 
 
@@ -81,12 +81,3 @@ def two(what: str, given: Any) -> tuple[Any, Any]:
 def pair(what: str, given: Any, least: int = 1) -> tuple[int, int]:
     first, second = two(what, given)
     return whole_number(what, first, least), whole_number(what, second, least)
-
-
-def at_defaults(given: Mapping[str, Any], **defaults: Any) -> None:
-    """For Keras's arguments that are not implemented: each may be passed only as None or at its default."""
-    for name, value in given.items():
-        if name not in defaults:
-            raise TypeError(f"There is no argument {name!r}.")
-        if value is not None and not (isinstance(value, str | Real) and value == defaults[name]):
-            raise ValueError(f"{name} is implemented only at its default, {defaults[name]!r}. Leave it out.")

@@ -1,7 +1,6 @@
 """A Kaggle competition: finding its files, reading them, and writing a submission."""
 
 import os
-import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
@@ -21,6 +20,7 @@ from scratchnet.data.sources import Source, entries, open_bytes, unzipped
 from scratchnet.data.values import LABEL_OPTION, Shape, as_ids
 from scratchnet.files import StrPath, atomic_write
 from scratchnet.pixels import DIGIT_EXTENT, PICTURE_KINDS, PixelStyle, Preparation, pixel_style, preparation
+from scratchnet.tables import inert
 
 LARGEST_SIDE = 512  # of pictures that are trained on at their own size
 
@@ -165,14 +165,7 @@ def write_table(path: StrPath, table: pd.DataFrame) -> None:
 def table_text(table: pd.DataFrame) -> str:
     """CSV, with no cell that a spreadsheet would run as a formula."""
     safe = table.set_axis(range(table.shape[1]), axis="columns")
-    words = {name: safe[name].map(_inert) for name, dtype in safe.dtypes.items() if dtype.kind not in "biuf"}
+    words = {name: safe[name].map(inert) for name, dtype in safe.dtypes.items() if dtype.kind not in "biuf"}
     for name, column in words.items():
         safe[name] = column
-    return safe.to_csv(header=[str(_inert(name)) for name in table.columns], index=False, lineterminator="\n")
-
-
-def _inert(cell: object) -> object:
-    """A leading apostrophe is how spreadsheets mark text."""
-    if isinstance(cell, str) and re.match(r"\s*[=+\-@]", cell) and not re.fullmatch(r"[-+]\d+(\.\d+)?", cell):
-        return f"'{cell}"
-    return cell
+    return safe.to_csv(header=[str(inert(name)) for name in table.columns], index=False, lineterminator="\n")

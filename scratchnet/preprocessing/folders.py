@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image, ImageOps
 
-from scratchnet.config import at_defaults, number, one_of, pair
+from scratchnet.config import number, one_of, only_defaults, pair
 from scratchnet.data.pictures import is_picture, read_picture
 from scratchnet.data.sources import entries
 from scratchnet.files import StrPath
@@ -66,6 +66,7 @@ def image_dataset_from_directory(
     interpolation: str = "bilinear",
     *,
     crop_to_aspect_ratio: bool = False,
+    data_format: str | None = None,
     verbose: bool = True,
     **others: Any,
 ) -> Any:
@@ -73,7 +74,8 @@ def image_dataset_from_directory(
 
     `subset` is "training", "validation" or "both", and holds out the same files as Keras does for that `seed`.
     """
-    at_defaults(others, follow_links=False, pad_to_aspect_ratio=False, data_format="channels_last", format="tf")
+    only_defaults("image_dataset_from_directory", others, follow_links=False, pad_to_aspect_ratio=False, format="tf")
+    one_of("data_format", data_format, (None, "channels_last"))
     one_of("subset", subset, ("training", "validation", "both") if validation_split else (None,))
     if validation_split and shuffle and seed is None:
         raise ValueError("Pass a seed with validation_split, or the two subsets would overlap.")

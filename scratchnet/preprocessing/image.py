@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scratchnet.backend import Array, Shape, Step
-from scratchnet.config import at_defaults, number, one_of, two
+from scratchnet.config import number, one_of, only_defaults, two
 from scratchnet.engine import Batch, Examples, jobs
 from scratchnet.files import StrPath
 from scratchnet.layers.resampling import Points, Resampling, affine_points
@@ -60,7 +60,8 @@ class ImageDataGenerator:
 
     def __post_init__(self) -> None:
         fixed = {"zca_whitening": False, "data_format": "channels_last", "interpolation_order": 1, "dtype": "float32"}
-        at_defaults({name: getattr(self, name) for name in fixed}, **fixed)
+        given = {name: getattr(self, name) for name in fixed if getattr(self, name) is not None}
+        only_defaults("ImageDataGenerator", given, **fixed)
         number("validation_split", self.validation_split or 0, below=1)
         _Distortion(self, seed=0)  # which checks the ranges
         self.mean: np.ndarray | None = None
@@ -69,7 +70,7 @@ class ImageDataGenerator:
     def fit(self, x: ArrayLike, augment: bool = False, rounds: int = 1, seed: int | None = None) -> None:
         """Measure each channel's mean and deviation, which only the featurewise options need."""
         if self.featurewise_center or self.featurewise_std_normalization:
-            at_defaults({"augment": augment}, augment=False)
+            only_defaults("fit", {"augment": augment}, augment=False)
             x, scale = _images(x), self.rescale or 1
             self.mean, self.std = (each((0, 1, 2), np.float64) * scale for each in (x.mean, x.std))
 
@@ -86,7 +87,7 @@ class ImageDataGenerator:
         **others: Any,
     ) -> Flow:
         """Batches of images (N, H, W, C) and their labels. `subset` "validation" is the first rows, as in Keras."""
-        at_defaults(others, sample_weight=None, **NOT_SAVING)
+        only_defaults("flow", others, sample_weight=None, **NOT_SAVING)
         images, labels = _images(x), None if y is None else np.asarray(y)
         if labels is not None and len(labels) != len(images):
             raise ValueError(f"x and y need the same number of rows; got {len(images)} and {len(labels)}.")
@@ -116,7 +117,7 @@ class ImageDataGenerator:
         **others: Any,
     ) -> Flow:
         """Batches from a folder for each class. The flow has `class_indices`, `classes` and `filenames`."""
-        at_defaults(others, follow_links=False, **NOT_SAVING)
+        only_defaults("flow_from_directory", others, follow_links=False, **NOT_SAVING)
         files, labels, names = class_folders(directory, classes)
         y = targets(labels, len(names), one_of("class_mode", class_mode, ("categorical", "binary", "sparse", None)))
         rows = np.concatenate([self._subset(np.flatnonzero(labels == each), subset) for each in range(len(names))])

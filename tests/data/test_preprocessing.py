@@ -102,6 +102,7 @@ def test_the_validation_subset_is_the_first_rows():
         (lambda: ImageDataGenerator().flow(X[..., 0]), r"x\[..., None\]"),
         (lambda: ImageDataGenerator().flow(X, Y[1:]), "same number of rows"),
         (lambda: ImageDataGenerator().flow(X, save_to_dir="out"), "save_to_dir"),
+        (lambda: ImageDataGenerator().flow(X, Y, sample_weight=Y), "sample_weight"),
         (lambda: ImageDataGenerator().flow(X, subset="training"), "validation_split"),
         (lambda: ImageDataGenerator(validation_split=0.01).flow(X, subset="validation"), "no images"),
         (lambda: ImageDataGenerator(validation_split=0.5).flow(X, Y // 5, subset="training"), "shuffle them"),
