@@ -59,7 +59,7 @@ def test_one_percent_in_any_term_is_caught(monkeypatch, name):
         return value * 1.01
 
     monkeypatch.setitem(function.__globals__, "off", off)
-    checks = list(samples.checks())
+    checks = sorted(samples.checks(), key=lambda check: not is_likely(check[0], function))
     for place in range(len(list(terms(tree_of(function))))):
         parent, field, index = list(terms(tree := tree_of(function)))[place]
         term = getattr(parent, field) if index is None else getattr(parent, field)[index]
@@ -73,6 +73,12 @@ def test_one_percent_in_any_term_is_caught(monkeypatch, name):
             planted += bool(reached)
     assert planted or "super()" in inspect.getsource(function)
     assert missed == []
+
+
+def is_likely(check, function):
+    """Whether the check is of something from the function's own file."""
+    kind = getattr(layers, check, None) or getattr(losses, check, None)
+    return kind.__module__ == function.__module__ if kind else "conv" in function.__module__
 
 
 def is_caught(checks, reached):

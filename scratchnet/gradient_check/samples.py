@@ -21,11 +21,8 @@ def one_of_each() -> list[layers.Layer]:
         *(layers.Reshape((7, -1)), layers.Rescaling(0.5), layers.Activation("tanh")),
         *(layers.Affine(10, 0.1, 0.1), layers.Residual(layers.Dense(2)), layers.BatchNormalization(trainable=False)),
         *(layers.DepthwiseConv2D(3, 2, "same", 2), layers.DepthwiseConv2D(2), layers.SeparableConv2D(3, 2)),
-        *(
-            layers.Conv2DTranspose(3, 3, 2, "same"),
-            layers.UpSampling2D(interpolation="bilinear"),
-            layers.Resizing(4, 9),
-        ),
+        *(layers.UpSampling2D(interpolation="bilinear"), layers.Resizing(4, 9)),
+        layers.Conv2DTranspose(3, 3, 2, "same"),
         *(layers.RandomRotation(0.1), layers.RandomTranslation(0.2, 0.2), layers.RandomZoom(0.2), layers.ReLU(1)),
         layers.TestTimeAugmentation(layers.Dense(2), [layers.Affine(zoom=0.1)]),
         layers.Ensemble([layers.Dense(2), layers.Dense(2)]),
@@ -49,6 +46,7 @@ def checks() -> Iterator[tuple[str, Callable[[], GradientReport]]]:
         if hasattr(loss := kind(), "label_smoothing"):
             loss.label_smoothing = 0.1
         yield type(loss).__name__, partial(gradcheck, loss, (4, 5))
+    yield "Convolution to one filter", partial(gradcheck, layers.Conv2D(1, (2, 3), padding="same"), (3, 6, 7, 4))
     for algorithm in ALGORITHMS:
         strided = layers.Conv2D(9, 3, 1 if algorithm == "Fourier" else 2, "same")
         stack = layers.Chain([layers.Conv2D(96, 3, padding="same"), layers.MaxPooling2D(), strided])

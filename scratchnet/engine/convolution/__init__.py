@@ -9,14 +9,14 @@ from scratchnet.backend import Array, Step, Window
 from scratchnet.backend.device import even_runs
 from scratchnet.engine.convolution.cost import tilings
 from scratchnet.engine.convolution.depthwise import FastDepthwise
-from scratchnet.engine.convolution.gathered import Gathered
+from scratchnet.engine.convolution.gathered import Exchanged, Gathered
 from scratchnet.engine.convolution.transformed import Transformed
 from scratchnet.layers import Conv2D, Conv2DTranspose, DepthwiseConv2D, Layer, MaxPooling2D, SeparableConv2D
 from scratchnet.layers.base import Cache
 
 PATCH_CACHES = 16  # the patches of one band may fill the cache this many times
 
-Band = tuple[slice, slice, Gathered | Transformed]  # input rows, rows of the result, and how to convolve them
+Band = tuple[slice, slice, Gathered | Exchanged | Transformed]  # input rows, rows of the result, and how to convolve them
 Choice = Callable[[Window, int, int, int], Any]  # like `cheapest_transforms`
 
 
@@ -56,6 +56,8 @@ class FastConvolution:
         (down, across), (samples, channels), filters = self.window, x.shape[2:], self.kernel.shape[3]
         if chosen := self.choose(self.window, samples, channels, filters):
             return [(slice(None), slice(None), Transformed(self.window, *chosen))]
+        if Exchanged.suits(self.window, channels, filters) and not self.pool:
+            return [(slice(None), slice(None), Exchanged(self.window))]
         if not self.pooling.down.is_separable:
             return [(slice(None), slice(None), Gathered(self.window))]
         values = max(filters * bool(self.pool), self.window.tap_count * channels / PATCH_CACHES)  # at one position

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from scratchnet.backend import Slide, Window, ceil_div
 from scratchnet.backend.device import Costs
+from scratchnet.engine.convolution.gathered import Exchanged
 from scratchnet.engine.convolution.transforms import WINOGRAD_POINTS, Tiling
 
 LONGEST_BAND = 32  # outputs
@@ -35,8 +36,9 @@ def cheapest_transforms(
     if any(slide.dilation > 1 for slide in window):
         return None
     down, across = window
-    patch_values = down.out * across.out * samples * down.taps * across.taps * channels
-    best, least = None, float(patch_values * (3 * filters * costs.direct + costs.copy))
+    copied, met = (filters, channels) if Exchanged.suits(window, channels, filters) else (channels, filters)
+    patch_values = down.out * across.out * samples * down.taps * across.taps * copied
+    best, least = None, float(patch_values * (3 * met * costs.direct + costs.copy))
     if least < costs.region:
         return None
     for rows, columns in product(_extents(down), _extents(across)):

@@ -24,6 +24,10 @@ class Gathered(NamedTuple):
     def backward(self, dz: Traced, kernel: Array, patches: Array, step: Step) -> tuple[Array, Array]:
         (channels, filters), samples = kernel.shape[2:], dz.shape[2]
         dkernel = (patches.T @ dz.reshape(-1, filters)).reshape(kernel.shape)
+        if channels < FEW_CHANNELS and not step.device.window_kernels:  # in planes, as in _patches
+            planes = kernel.reshape(-1, filters) @ dz.reshape(-1, filters).T
+            planes = planes.reshape(-1, channels, *dz.shape[:3]).transpose(2, 3, 1, 0, 4)  # (OH, OW, C, KH·KW, N)
+            return col2im(planes, self.window, step).swapaxes(2, 3), dkernel
         dpatches = (dz @ kernel.reshape(-1, filters).T).reshape(*dz.shape[:3], -1, channels)
         if not step.device.window_kernels:
             return col2im(dpatches, self.window, step), dkernel
@@ -50,3 +54,38 @@ class Gathered(NamedTuple):
         if is_planar:
             return step.xp.ascontiguousarray(windows.transpose(3, 4, 5, 0, 1, 2)).reshape(-1, rows).T
         return step.xp.ascontiguousarray(windows).reshape(rows, -1)
+
+
+class Exchanged(NamedTuple):
+    """For few filters. At stride 1, a convolution is the backward pass of its mirror image from z to x.
+
+    That one's patches hold the filters, and not the many channels.
+    """
+
+    window: Window
+
+    @staticmethod
+    def suits(window: Window, channels: int, filters: int) -> bool:
+        return 4 * filters <= channels and window.tap_count > 1 and all(slide.stride == 1 for slide in window)
+
+    def forward(self, x: Traced, kernel: Array, z: Array, step: Step) -> Array:
+        x = step.xp.ascontiguousarray(x)
+        unused = step.xp.empty((x.size // x.shape[3], kernel.size // x.shape[3]), step.dtype)
+        z[...], _ = self._mirror().backward(x, _mirrored(kernel), unused, step)
+        return x
+
+    def backward(self, dz: Traced, kernel: Array, x: Array, step: Step) -> tuple[Array, Array]:
+        dx, mirrored = step.xp.empty(x.shape, step.dtype), _mirrored(kernel)
+        patches = self._mirror().forward(dz, mirrored, dx, step)
+        return dx, _mirrored(self._mirror().backward(x, mirrored, patches, step)[1])
+
+    def _mirror(self) -> Gathered:
+        slides = (
+            slide._replace(size=slide.out, out=slide.size, before=(slide.taps - 1) * slide.dilation - slide.before)
+            for slide in self.window
+        )
+        return Gathered(Window(*slides))
+
+
+def _mirrored(kernel: Array) -> Array:
+    return kernel[::-1, ::-1].swapaxes(2, 3).copy()
