@@ -5,7 +5,7 @@ import pytest
 from helpers import normal, relative_error, run_layer
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from strategies import convs, fitting_images, paddings, pairs
+from strategies import convs, depthwise, fitting_images, paddings, pairs
 
 import scratchnet as sn
 from scratchnet import layers
@@ -118,3 +118,13 @@ def test_pixels_that_no_window_reaches_still_get_a_gradient():
 def test_same_padding_puts_the_odd_pixel_last(kernel, stride, before, after):
     slide = Window.over((28, 28), (kernel, kernel), (stride, stride), "same").down
     assert (slide.before, slide.padded - slide.before - 28) == (before, after)
+
+
+@settings(max_examples=40)
+@given(convs(st.none(), depthwise), st.sampled_from([1, 1 << 30]))
+def test_both_fast_depthwise_forms_match_the_plain_one(monkeypatch, case, shortest_run):
+    monkeypatch.setattr("scratchnet.engine.convolution.depthwise.SHORTEST_RUN", shortest_run)
+    layer, x = case[0], normal(*case[1], dtype=np.float64)
+    trusting = Planner(ALGORITHMS["im2col"], trusting=True)
+    for actual, expected in zip(run_layer(layer, x, planner=trusting), run_layer(layer, x), strict=True):
+        np.testing.assert_allclose(actual, expected, atol=1e-10)

@@ -47,13 +47,18 @@ class Gathered(NamedTuple):
         axes = (3, 0, 1, 2) if is_planar else (0, 1, 2, 3)
         padded, border = x.transpose(axes), [self.window.border[axis] for axis in axes]
         padded = step.xp.pad(padded, border) if np.any(border) else step.xp.ascontiguousarray(padded)
-        row, column, sample, channel = (padded.steps[axes.index(axis)] for axis in range(4))
-        shape = down.out, across.out, samples, down.taps, across.taps, channels
-        slides = row * down.stride, column * across.stride, sample, row * down.dilation, column * across.dilation
-        windows = Traced(x.trace, padded.memory, shape, (*slides, channel), padded.offset)
+        windows = windows_of(padded.transpose(*np.argsort(axes)), self.window)
         if is_planar:
-            return step.xp.ascontiguousarray(windows.transpose(3, 4, 5, 0, 1, 2)).reshape(-1, rows).T
-        return step.xp.ascontiguousarray(windows).reshape(rows, -1)
+            return step.xp.ascontiguousarray(windows.transpose(2, 3, 5, 0, 1, 4)).reshape(-1, rows).T
+        return step.xp.ascontiguousarray(windows.transpose(0, 1, 4, 2, 3, 5)).reshape(rows, -1)
+
+
+def windows_of(padded: Traced, window: Window) -> Traced:
+    """(PH, PW, N, C) -> (OH, OW, KH, KW, N, C), as a view."""
+    (down, across), (row, column, *pixel) = window, padded.steps
+    steps = row * down.stride, column * across.stride, row * down.dilation, column * across.dilation, *pixel
+    shape = *window.out, down.taps, across.taps, *padded.shape[2:]
+    return Traced(padded.trace, padded.memory, shape, steps, padded.offset)
 
 
 class Exchanged(NamedTuple):
