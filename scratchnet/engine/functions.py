@@ -68,6 +68,9 @@ def _run_library(name: str, takes_out: bool, options: dict[str, Any], *arrays: A
 
 def _sum(trace: Trace, x: Traced, axis: Any = None, *, keepdims: bool = False) -> Traced:
     axes = sorted(normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim))
+    if axes == [x.ndim - 1] and x.ndim > 2 and x.size and x.dtype.kind == "f" and trace.device.xp is np:
+        total = x @ np.ones((x.shape[-1], 1), x.dtype)  # NumPy's sum is slow on many short rows
+        return total if keepdims else total[..., 0]
     if x.dtype.kind != "f" or not 0 < len(axes) < x.ndim or axes[-1] >= len(axes) or not x.size:
         return _by_library(np.sum, trace, x, axis=axis, keepdims=keepdims)
     kept = x.shape[len(axes) :]  # sums over the leading axes can be fused
@@ -149,7 +152,11 @@ def _take(trace: Trace, x: Any, indices: Any, axis: int | None = None) -> Traced
 
 
 def _add_at(trace: Trace, x: Traced, indices: Traced, values: Traced) -> None:
-    trace.call(_run_add_at, [trace.operand(indices), trace.operand(values)], [x])
+    indices, values = trace.operand(indices), trace.operand(values)
+    if x.ndim == 2 and x.is_dense and indices.dtype == np.int64 and values.shape == (*indices.shape, x.shape[1]):
+        indices = indices[..., None] * x.shape[1] + np.arange(x.shape[1])  # NumPy is fast only on single values
+        x, indices, values = x.reshape(-1), indices.reshape(-1), values.reshape(-1)
+    trace.call(_run_add_at, [indices, values], [x])
 
 
 def _run_add_at(indices: Array, values: Array, x: Array) -> None:
