@@ -16,7 +16,9 @@ from scratchnet.layers.base import Cache
 
 PATCH_CACHES = 16  # the patches of one band may fill the cache this many times
 
-Band = tuple[slice, slice, Gathered | Exchanged | Transformed]  # input rows, rows of the result, and how to convolve them
+Band = tuple[
+    slice, slice, Gathered | Exchanged | Transformed
+]  # input rows, rows of the result, and how to convolve them
 Choice = Callable[[Window, int, int, int], Any]  # like `cheapest_transforms`
 
 
