@@ -37,6 +37,8 @@ def test_every_layer(tmp_path, kind, data):
 def test_drawn_networks(tmp_path, drawn):
     model = sn.Sequential([sn.Input((17, 14, 3)), layers.Conv2D(4, 3)])
     for layer, _ in drawn:
+        if np.prod(model.output_shape) > 5000:
+            break  # several enlarging layers in a row would take minutes
         try:
             model.add(layer)
         except ValueError:
