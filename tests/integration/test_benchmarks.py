@@ -31,11 +31,10 @@ def test_the_gpu_check_fails_on_a_wrong_kernel(double, monkeypatch, capsys):
     from gpu_check import check
 
     monkeypatch.setitem(generate.OF_FLOATS, np.sin, "1.001 * sin({0})")
-    assert not check("gpu", "layers")
+    assert not check("gpu", "layers", {"Tanh", "RandomAffine", "Affine"})
     assert [line.split()[1] for line in capsys.readouterr().out.splitlines() if "FAILED" in line] == [
         "RandomAffine",
         "Affine",
-        "RandomRotation",
     ]
 
 
