@@ -16,6 +16,7 @@ import scratchnet as sn
 from scratchnet import layers
 from scratchnet.backend import cores
 from scratchnet.backend.cores import claim_cores
+from scratchnet.backend.workers import Meeting
 
 
 def blas_threads():
@@ -59,7 +60,7 @@ def test_an_error_in_one_worker_reaches_the_caller_and_frees_the_others(workers,
     model.compile("sgd", "mse")
     with pytest.raises(ZeroDivisionError, match="planted"):
         model.fit(np.ones((6, 2)), np.ones((6, 2)), verbose=0)
-    assert not any(frame.f_code.co_name == "wait" for frame in sys._current_frames().values())
+    assert not any(frame.f_code is Meeting.wait.__code__ for frame in sys._current_frames().values())
 
 
 def test_blas_is_left_as_found_even_when_claims_overlap():
