@@ -80,7 +80,7 @@ def test_the_wheel_trains_and_passes_the_tests_with_the_oldest_numpy_and_pandas(
         shutil.copytree(ROOT / name, tmp_path / name)
     shutil.copy(ROOT / "setup.cfg", tmp_path)
     slow = ["-k", "not (double or mutated_gradients)"]  # they spend their time outside NumPy and pandas
-    call(programs / "pytest", "-q", *slow, cwd=tmp_path)
+    call(programs / "pytest", "-q", "-n", "auto", *slow, cwd=tmp_path)
 
 
 def test_a_git_url_trains(repository, tmp_path):
