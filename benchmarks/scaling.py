@@ -24,7 +24,7 @@ from scratchnet.backend.workers import Meeting, Workers, play
 from scratchnet.tables import text_table
 
 CALCULATED = (4, 8, 16)
-PASS_WORK = 1.5e10  # multiply-adds forward
+PASS_WORK = 4e10  # multiply-adds forward: long enough for worker processes to start during the warm-ups
 MEETING_SECONDS = 50e-6  # assumed, for each doubling of the workers
 
 
