@@ -94,7 +94,7 @@ def test_gradcheck_passes_and_fails_on_a_planted_error(monkeypatch, capsys):
     run("gradcheck")
     assert "All gradients agree" in capsys.readouterr().out
     monkeypatch.setattr(layers.Tanh, "backward", lambda self, dy, y, step: (dy, {}))
-    with pytest.raises(SystemExit, match=r"FAILED: Conv2D, Dense, Activation, Tanh$"):
+    with pytest.raises(SystemExit, match=r"FAILED: Conv2D, Dense, Activation, Tanh, Concatenate$"):  # all hold a tanh
         run("gradcheck")
 
 

@@ -149,12 +149,13 @@ def test_a_fork_leaves_its_parents_workers_alone(workers, teams):
 
 
 UNGUARDED_SCRIPT = """
-import sys
+import signal, sys
 from contextlib import nullcontext
 from helpers import blobs, small_cnn, sn
 from scratchnet.engine import crew, engine
 
 engine.claim_cores, crew.THREAD_VALUES, crew.VALUES_PER_COPY = lambda: nullcontext(2), 1e-9, 0
+signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs inherit it as ignored
 
 
 class Tell(sn.callbacks.Callback):
