@@ -79,7 +79,8 @@ def test_the_wheel_trains_and_passes_the_tests_with_the_oldest_numpy_and_pandas(
     for name in ("tests", "examples"):
         shutil.copytree(ROOT / name, tmp_path / name)
     shutil.copy(ROOT / "setup.cfg", tmp_path)
-    slow = ["-k", "not (double or mutated_gradients)"]  # they spend their time outside NumPy and pandas
+    # These spend their time outside NumPy and pandas, or on whole runs like the one above.
+    slow = ["-k", "not (double or mutated_gradients)", "--ignore=tests/commands"]
     call(programs / "pytest", "-q", "-n", "auto", *slow, cwd=tmp_path)
 
 
