@@ -34,6 +34,11 @@ def _blas_libraries() -> list[Any]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
+def blas_has_avx512() -> bool:
+    kernels = ("skylakex", "cooperlake", "sapphirerapids")
+    return any(str(getattr(library, "architecture", "")).lower() in kernels for library in _blas_libraries())
+
+
 def _set_blas_threads(counts: Iterable[int]) -> None:
     for library, count in zip(_blas_libraries(), counts, strict=False):
         # Since 3.8, threadpoolctl ignores every thread but the first that set a limit, until it is told to forget it.

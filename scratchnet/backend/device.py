@@ -68,7 +68,7 @@ class Device(ABC):
     to_host = staticmethod(lambda array: to_host(array))
 
     def __init__(self) -> None:
-        self.pool: list[Array] = []  # pieces of working memory, which all its programs share
+        self._arena: Array = ()
 
     @abstractmethod
     def view(self, memory: Array, offset: int, shape: Shape, strides: Shape | None, dtype: np.dtype) -> Array:
@@ -80,6 +80,12 @@ class Device(ABC):
 
     def allocate(self, size: int) -> Array:
         return self.xp.empty(size, dtype=np.uint8)
+
+    def arena(self, size: int) -> Array:
+        """At least this many bytes of working memory, which its programs share."""
+        if len(self._arena) < size:
+            self._arena = self.allocate(size)
+        return self._arena
 
     def can_fuse(self, function: Any, dtypes: Sequence[np.dtype]) -> bool:
         return True

@@ -29,6 +29,7 @@ from scratchnet.losses import Loss
 from scratchnet.optimizers import Optimizer
 
 MOST_FULL_SHARES = 8  # more workers than this divide the same rows, so that a prediction's memory is bounded
+MOST_INFERENCE_VALUES = 1 << 24  # in a worker's widest activation
 EAGER_BATCH_SIZE = 32
 MOST_PROGRAMS = 16
 FLUSH_EVERY = 64  # iterations
@@ -78,7 +79,8 @@ class Engine:
 
     @property
     def inference_batch_size(self) -> int:
-        values = max(self.device.inference_values, self._weights)  # which every worker transforms for each batch
+        """Small batches stay in the cache, but every worker reads and transforms the weights for each."""
+        values = min(self.device.inference_values + 3 * self._weights, MOST_INFERENCE_VALUES)
         values = values * min(self._cores, MOST_FULL_SHARES) // self._cores
         rows = min(max(values // max(self._sizes), 1), 1024)
         if self._is_eager:
@@ -156,9 +158,13 @@ class Engine:
         return results
 
     def _compile(self, job: jobs.Predict, batch: Batch) -> _Prepared:
+        def plan(chain: Chain, shard: Shard) -> None:
+            infers = not (job.training or job.with_backward)
+            self._planner.plan(chain, Step(shard, self.dtype, with_backward=False) if infers else None)
+
         shards, workers = self._shards(batch.size, self._cores)
         code, helpers, is_new = partial(self._step, job, batch), tuple(vars(job).values()), job not in self._traced
-        program = traced_program(code, self._chains[job], helpers, shards, self._planner, self._refused, is_new)
+        program = traced_program(code, self._chains[job], helpers, shards, plan, self._refused, is_new)
         self._traced.add(job)
         self._watch.add(self._model())
         obstacles = [f"{type(each).__name__} is not traceable" for each in program.untraced]

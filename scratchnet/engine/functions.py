@@ -140,7 +140,12 @@ def _pad(trace: Trace, x: Traced, pad_width: Any, mode: str = "constant", *, con
     shape = tuple(size + sum(width) for size, width in zip(x.shape, widths, strict=True))
     if shape == x.shape:
         return x.copy()
-    out = _full(trace, shape, float(constant_values), x.dtype)
+    out, borders = trace.empty(shape, x.dtype), list[Any]([...])
+    if x.size * x.dtype.itemsize > trace.device.cache_bytes:  # or else one call costs less than several
+        edges = [(slice(before), slice(size - after, None)) for size, (before, after) in zip(shape, widths, strict=True)]
+        borders = [(*[slice(None)] * axis, edge) for axis, pair in enumerate(edges) for edge in pair]
+    for border in borders:
+        out[border] = float(constant_values)
     out[tuple(slice(before, before + size) for size, (before, _) in zip(x.shape, widths, strict=True))] = x
     return out
 

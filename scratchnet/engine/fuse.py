@@ -2,12 +2,12 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from scratchnet.backend import Array, Device
 from scratchnet.backend.device import COPY, SUM, Call, Instruction, Stretch, Temporary, Work
+from scratchnet.engine.arena import Home, pack
 from scratchnet.engine.simplify import simplify
 from scratchnet.engine.trace import MAP, PRODUCT, Memory, Op, Trace, Traced
 
@@ -80,70 +80,57 @@ def _group_for(op: Op, groups: list[_Group]) -> _Group:
 
 
 def _placed(groups: list[_Group], device: Device) -> list[Work]:
-    """Memory is reused as soon as it is spent, the most recent first: that is still in the cache."""
-    first_group = {memory: group for group in reversed(groups) for memory in group.views}
-    last_group = {memory: group for group in groups for memory in group.views}
-    pool, free = device.pool, device.pool[::-1]
-    homes: dict[Memory, Array] = {}
+    first = {memory: n for n, group in reversed(list(enumerate(groups))) for memory in group.views}
+    last = {memory: n for n, group in enumerate(groups) for memory in group.views}
+    homes = {each: Home(each.size * each.dtype.itemsize, first[each], last[each]) for each in last if each.array is None}
+    temporaries = [_economize(group, n, homes) if group.kind is MAP else {} for n, group in enumerate(groups)]
+    arena = device.arena(pack(list(dict.fromkeys(homes.values()))))
 
     def real(view: Traced) -> Array:
-        memory, itemsize = view.memory, view.dtype.itemsize
-        if memory.array is None and memory not in homes:
-            size = max(memory.size * itemsize, 256)
-            fitting = [place for place, piece in enumerate(free) if size <= piece.nbytes < 2 * size]
-            pool.extend([] if fitting else [device.allocate(size)])
-            homes[memory] = free.pop(fitting[-1]) if fitting else pool[-1]
-        home, strides = homes.get(memory, memory.array), tuple(step * itemsize for step in view.steps)
-        return device.view(home, view.offset * itemsize, view.shape, None if view.is_dense else strides, view.dtype)
+        memory, start = (arena, homes[view.memory].offset) if view.memory in homes else (view.memory.array, 0)
+        strides = None if view.is_dense else tuple(step * view.dtype.itemsize for step in view.steps)
+        return device.view(memory, start + view.offset * view.dtype.itemsize, view.shape, strides, view.dtype)
 
-    work: list[Work] = []
-    for group in groups:
-        ending = [memory for memory in group.views if last_group[memory] is group and memory.array is None]
+    def as_work(group: _Group, temporary: dict[Memory, Temporary]) -> Work:
+        views = {view.key: view for op in group.ops for view in op.reads + op.outputs}
+        arrays = {key: temporary.get(view.memory) or real(view) for key, view in views.items()}
+        rows = [[arrays[x.key] if isinstance(x, Traced) else x for x in op.inputs + op.outputs] for op in group.ops]
         if group.kind is MAP:
-            local = {memory for memory in ending if first_group[memory] is group}
-            work.append(_stretch(group, ending, local, homes, real))
-        elif group.kind is PRODUCT:
-            work.append([(real(op.inputs[0]), real(op.inputs[1]), real(op.outputs[0])) for op in group.ops])
-        else:
-            arguments = [real(x) if isinstance(x, Traced) else x for x in group.first.inputs + group.first.outputs]
-            work.append(partial(group.first.function, *arguments))
-        for memory in ending:
-            if memory in homes:
-                free.append(homes.pop(memory))
-    return work
+            pairs = zip(group.ops, rows, strict=True)
+            return Stretch(group.shape, [Instruction(op.function, row[:-1], row[-1]) for op, row in pairs])
+        return list(map(tuple, rows)) if group.kind is PRODUCT else partial(group.first.function, *rows[0])
+
+    return list(map(as_work, groups, temporaries))
 
 
-def _stretch(
-    group: _Group, ending: list[Memory], local: set[Memory], homes: dict[Memory, Array], real: Callable[[Traced], Array]
-) -> Stretch:
+def _economize(group: _Group, place: int, homes: dict[Memory, Home]) -> dict[Memory, Temporary]:
     """What only this stretch uses becomes a temporary, and a result may overwrite an input that nothing else needs."""
 
     def is_plain(memory: Memory) -> bool:
         view, *others = group.views[memory].values()
         return not others and view.shape == group.shape
 
-    ops = _without_last_copies(group.ops, {memory for memory in local if is_plain(memory)})
-    last_use = {view.memory: op for op in ops for view in op.reads + op.outputs}
-    operands: dict[Any, Any] = {}
-    instructions, spent = [], []
-
-    def operand(view: Any, is_written: bool = False) -> Any:
-        if isinstance(view, Traced) and view.key not in operands:
-            is_temporary = is_written and view.memory in local and is_plain(view.memory)
-            operands[view.key] = Temporary(view.dtype) if is_temporary else real(view)
-        return operands[view.key] if isinstance(view, Traced) else view
-
-    for op in ops:
-        inputs, (out,) = [operand(each) for each in op.inputs], op.outputs
-        for view in op.reads:
-            if view.memory in ending and last_use[view.memory] is op and view.is_whole and is_plain(view.memory):
-                spent += [view.memory] * (view.memory in homes and view.memory not in spent)
-        is_new = out.memory not in homes and out.memory not in local and out.memory.array is None
-        donors = [memory for memory in spent if memory.dtype == out.dtype and memory in homes]
+    ending = {each for each in group.views if each in homes and homes[each].last == place and is_plain(each)}
+    written = {op.outputs[0].memory for op in group.ops}
+    local = {each for each in ending & written if homes[each].first == place}
+    for memory in local:
+        del homes[memory]
+    group.ops = _without_last_copies(group.ops, local)
+    last_use = {view.memory: op for op in group.ops for view in op.reads + op.outputs}
+    spent: dict[Memory, Home] = {}
+    seen: set[Memory] = set()
+    for op in group.ops:
+        seen.update(view.memory for view in op.reads)
+        for memory in (view.memory for view in op.reads if view.is_whole and last_use[view.memory] is op):
+            spent |= {memory: homes[memory]} if memory in ending and memory not in local else {}
+        (out,) = op.outputs
+        is_new = out.memory in homes and homes[out.memory].first == place and out.memory not in seen
+        donors = [memory for memory in spent if memory.dtype == out.dtype]
         if is_new and donors and out.is_whole and op.function is not SUM:
-            homes[out.memory] = homes.pop(donors[-1])
-        instructions.append(Instruction(op.function, inputs, operand(out, is_written=True)))
-    return Stretch(group.shape, instructions)
+            home = spent.pop(donors[-1])
+            home.last, homes[out.memory] = homes[out.memory].last, home
+        seen.add(out.memory)
+    return {memory: Temporary(memory.dtype) for memory in local}
 
 
 def _without_last_copies(ops: list[Op], temporary: set[Memory]) -> list[Op]:

@@ -13,7 +13,6 @@ from scratchnet.backend.device import Work
 from scratchnet.backend.workers import Shard
 from scratchnet.config import Configurable, is_built_in
 from scratchnet.engine.fuse import fused
-from scratchnet.engine.plan import Planner
 from scratchnet.engine.stand_ins import TracedShard, attributes, culprit
 from scratchnet.engine.trace import Trace, TraceError
 from scratchnet.layers import Chain
@@ -35,7 +34,7 @@ def traced_program(
     chain: Chain,
     helpers: Any,
     shards: Sequence[Shard],
-    planner: Planner,
+    plan: Callable[[Chain, Shard], None],
     refused: set[type],
     twice: bool,
 ) -> Program:
@@ -43,7 +42,7 @@ def traced_program(
 
     def trace(real: Shard, earlier: Trace | None = None) -> tuple[TracedShard, list[Array]]:
         shard = TracedShard(real, earlier, refused)
-        planner.plan(own_chain := shard.stand_in((chain, helpers))[0])
+        plan(own_chain := shard.stand_in((chain, helpers))[0], shard)
         before = {key: attributes(each) for key, (_, each) in shard.copies.items() if isinstance(each, Configurable)}
         with np.errstate(all="ignore"):
             results = code(own_chain, shard)
@@ -64,7 +63,7 @@ def traced_program(
             raise ValueError(f"{reason}. Change that, or set traceable = False.") from error
         warnings.warn(f"{reason}. So its code runs at every step.", stacklevel=1)
         refused.add(kind)
-        return traced_program(code, chain, helpers, shards, planner, refused, twice)
+        return traced_program(code, chain, helpers, shards, plan, refused, twice)
     results = []
     for parts in zip(*values, strict=True):
         stops = list(accumulate(map(len, parts)))

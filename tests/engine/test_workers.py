@@ -143,7 +143,7 @@ def test_a_dropped_model_frees_its_working_memory_without_the_collector():
         model.predict(x, verbose=0)
         model.train_on_batch(x, y)
         with model.engine() as engine:
-            chunks = [chunk for device in engine._crew._devices for chunk in device.pool]
+            chunks = [device.arena(1) for device in engine._crew._devices]
         memory = [weakref.ref(each) for each in (model, x, *(chunk.base for chunk in chunks))]
         del model, engine, chunks, x
         assert [each() is None for each in memory] == [True] * len(memory)

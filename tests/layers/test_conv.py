@@ -99,11 +99,11 @@ def test_the_transform_passes_the_gradient_check(case, algorithm):
 def test_large_layers_choose_the_transform_and_stay_precise(shape, filters, kernel, padding, stride):
     layer = layers.Conv2D(filters, kernel, stride, padding)
     assert_matches_naive(layer, shape, tolerance=1e-5, fast=True)
-    assert cheapest_transforms(Cpu.costs, layer.window, shape[0] // 2, shape[3], filters)
+    assert cheapest_transforms(Cpu().costs, layer.window, shape[0] // 2, shape[3], filters)
 
 
 def test_dilated_layers_use_im2col():
-    assert cheapest_transforms(Cpu.costs, Window.over((14, 14), (5, 5), (1, 1), "same", (2, 2)), 64, 64, 128) is None
+    assert cheapest_transforms(Cpu().costs, Window.over((14, 14), (5, 5), (1, 1), "same", (2, 2)), 64, 64, 128) is None
 
 
 def test_pixels_that_no_window_reaches_still_get_a_gradient():

@@ -7,24 +7,28 @@ from typing import Any
 
 import numpy as np
 
+from scratchnet.backend.cores import blas_has_avx512
 from scratchnet.backend.cpu.blocks import in_blocks
 from scratchnet.backend.cpu.products import in_strips
 from scratchnet.backend.device import Array, Call, Costs, Device, Shape, Stretch, Work
 
 CACHE_LINE_BYTES = 64
 NEGLIGIBLE = 1e-30
+# Fitted to timings. Copies and calls take about as long on both, but AVX-512 multiplies twice as fast.
+COSTS = Costs(direct=0.9, copy=100, move=11, region=1e6, column=4e5, remakes=True)
+AVX512_COSTS = Costs(direct=1, copy=200, move=10, region=1e7, column=1e6, remakes=True)
 
 
 class Cpu(Device):
     name = "cpu"
     xp: Any = np
     most_workers = 1 << 30
-    costs = Costs(direct=1, copy=200, move=10, region=1e7, column=1e6, remakes=True)
     cache_bytes = 1 << 19
-    inference_values = 1 << 22
+    inference_values = 1 << 20
 
     def __init__(self) -> None:
         super().__init__()
+        self.costs = AVX512_COSTS if blas_has_avx512() else COSTS
         self._own: dict[Hashable, Array] = {}
 
     def allocate(self, size: int) -> Array:

@@ -78,11 +78,10 @@ def _of_products(products: list[Product], count: int, devices: Sequence[Any]) ->
 
     def part(array: Array, run: slice, rank: int) -> Array:
         if array.ndim > 2 and rank and not array.strides[0]:  # its items take turns in one piece of memory
-            owner = places.setdefault(array.ctypes.data, len(places))
-            memory = devices[rank].own(("items", owner), (array.base.nbytes - CACHE_LINE_BYTES,), np.dtype(np.uint8))
-            array = np.ndarray(array.shape, array.dtype, memory, 0, array.strides)
+            memory = devices[rank].arena(array.base.nbytes - CACHE_LINE_BYTES)
+            offset = (array.ctypes.data - array.base.ctypes.data) // CACHE_LINE_BYTES * CACHE_LINE_BYTES
+            array = np.ndarray(array.shape, array.dtype, memory, offset, array.strides)
         return array[run] if array.ndim > 2 else array
 
-    places: dict[int, int] = {}
     runs = enumerate(_runs(len(out), count))
     return [[(part(a, run, n), part(b, run, n), part(out, run, n)) for a, b, out in products] for n, run in runs]

@@ -15,6 +15,7 @@ from scratchnet.layers import Conv2D, Conv2DTranspose, DepthwiseConv2D, Layer, M
 from scratchnet.layers.base import Cache
 
 PATCH_CACHES = 16  # the patches of one band may fill the cache this many times
+KEPT_CACHES = 32  # past this size, backward gathers the patches again
 
 Band = tuple[
     slice, slice, Gathered | Exchanged | Transformed
@@ -41,13 +42,16 @@ class FastConvolution:
             if self.pool:
                 y[outputs], pooled = self.pool.forward(z, step)
             caches.append((inputs, outputs, algorithm, convolved, pooled))
-        return y, (x.shape, caches)
+        return y, (x, caches)
 
     def backward(self, dy: Array, cache: Cache, step: Step) -> tuple[Array, Array]:
-        (shape, caches), dkernel = cache, 0
-        dx = step.full(shape, 0)
+        (x, caches), dkernel = cache, 0
+        dx = step.full(x.shape, 0)
+        patch_bytes = math.prod((*self.window.out, x.shape[2], *self.kernel.shape[:3], step.dtype.itemsize))
         for inputs, outputs, algorithm, convolved, pooled in caches:
             dz = self.pool.backpropagate(dy[outputs], pooled, step) if self.pool else dy[outputs]
+            if isinstance(algorithm, Gathered) and patch_bytes > KEPT_CACHES * step.device.cache_bytes:
+                convolved = algorithm.patches(x[inputs], step)
             dx_part, share = algorithm.backward(step.xp.ascontiguousarray(dz), self.kernel, convolved, step)
             dx[inputs] += dx_part
             dkernel = dkernel + share

@@ -17,14 +17,14 @@ class Gathered(NamedTuple):
 
     def forward(self, x: Traced, kernel: Array, z: Array, step: Step) -> Array:
         """Fill z, and return the patches."""
-        patches, filters = self._patches(step.xp.ascontiguousarray(x), step), kernel.shape[3]
+        patches, filters = self.patches(x, step), kernel.shape[3]
         x.trace.products([(patches, kernel.reshape(-1, filters), z.reshape(-1, filters))])
         return patches
 
     def backward(self, dz: Traced, kernel: Array, patches: Array, step: Step) -> tuple[Array, Array]:
         (channels, filters), samples = kernel.shape[2:], dz.shape[2]
         dkernel = (patches.T @ dz.reshape(-1, filters)).reshape(kernel.shape)
-        if channels < FEW_CHANNELS and not step.device.window_kernels:  # in planes, as in _patches
+        if channels < FEW_CHANNELS and not step.device.window_kernels:  # in planes, as in `patches`
             planes = kernel.reshape(-1, filters) @ dz.reshape(-1, filters).T
             planes = planes.reshape(-1, channels, *dz.shape[:3]).transpose(2, 3, 1, 0, 4)  # (OH, OW, C, KH·KW, N)
             return col2im(planes, self.window, step).swapaxes(2, 3), dkernel
@@ -35,22 +35,27 @@ class Gathered(NamedTuple):
         dz.trace.call(partial(step.device.window_kernels.col2im, self.window), [dpatches], [dx])
         return dx, dkernel
 
-    def _patches(self, x: Traced, step: Step) -> Array:
+    def patches(self, x: Traced, step: Step) -> Array:
+        x = step.xp.ascontiguousarray(x)
         (down, across), (samples, channels) = self.window, x.shape[2:]
         rows = down.out * across.out * samples
         if step.device.window_kernels:
             patches = step.xp.empty((rows, self.window.tap_count * channels), step.dtype)
             x.trace.call(partial(step.device.window_kernels.im2col, self.window), [x], [patches])
             return patches
+        if channels >= FEW_CHANNELS or self.window.tap_count == 1:
+            padded = step.xp.pad(x, self.window.border) if np.any(self.window.border) else x
+            patches = windows_of(padded, self.window).transpose(0, 1, 4, 2, 3, 5)
+            return step.xp.ascontiguousarray(patches).reshape(rows, -1)
         # Runs of a few channels are too short to copy quickly. From planes, the patches' transpose has long runs.
-        is_planar = channels < FEW_CHANNELS and self.window.tap_count > 1
-        axes = (3, 0, 1, 2) if is_planar else (0, 1, 2, 3)
-        padded, border = x.transpose(axes), [self.window.border[axis] for axis in axes]
-        padded = step.xp.pad(padded, border) if np.any(border) else step.xp.ascontiguousarray(padded)
-        windows = windows_of(padded.transpose(*np.argsort(axes)), self.window)
-        if is_planar:
-            return step.xp.ascontiguousarray(windows.transpose(2, 3, 5, 0, 1, 4)).reshape(-1, rows).T
-        return step.xp.ascontiguousarray(windows.transpose(0, 1, 4, 2, 3, 5)).reshape(rows, -1)
+        padded = step.xp.pad(x.transpose(3, 0, 1, 2), [(0, 0), *self.window.border[:3]])  # (C, PH, PW, N)
+        patches = step.xp.empty((down.taps, across.taps, channels, down.out, across.out, samples), step.dtype)
+        for first in range(min(across.stride, across.taps)):  # columns that lie a stride apart meet the same taps
+            columns = step.xp.ascontiguousarray(padded[:, :, first * across.dilation :: across.stride])
+            taps = patches[:, first :: across.stride]
+            window = Window(down, across._replace(taps=taps.shape[1], stride=1))
+            taps[...] = windows_of(columns.transpose(1, 2, 3, 0), window).transpose(2, 3, 5, 0, 1, 4)
+        return patches.reshape(-1, rows).T
 
 
 def windows_of(padded: Traced, window: Window) -> Traced:
