@@ -49,7 +49,7 @@ class Costs(NamedTuple):
     move: float  # to read or write one value in a transform
     region: float  # the calls for one region of a transform
     column: float  # and for one column of its points
-    remakes: bool  # whether backward transforms the input and the kernel again, which spares the cache
+    remakes: bool  # whether backward gathers or transforms its inputs again, which spares the cache
 
 
 class Device(ABC):

@@ -10,7 +10,7 @@ import numpy as np
 from scratchnet.backend import Array, Step, get_device, solo_step
 from scratchnet.backend.workers import Shard
 from scratchnet.engine.branches import flattened, is_plain_graph, with_runs_as_chains
-from scratchnet.engine.convolution import Choice, no_transform, substitute_for
+from scratchnet.engine.convolution import Choice, ThenPooled, no_transform, substitute_for
 from scratchnet.engine.folding import folded, is_worth_folding
 from scratchnet.engine.fuse import compiled
 from scratchnet.engine.stand_ins import TracedShard
@@ -111,7 +111,10 @@ class Planner:
 
 
 def _substitute(conv: Any, pool: Any, choose: Choice) -> Conv2D:
-    fast = substitute_for(conv)(conv, pool, choose)
+    if pool and not pool.window(conv.window.out).down.is_separable:
+        fast: Any = ThenPooled(substitute_for(conv)(conv, None, choose), pool)
+    else:
+        fast = substitute_for(conv)(conv, pool, choose)
     conv.convolve, conv.convolve_backward = fast.forward, fast.backward
     return conv
 

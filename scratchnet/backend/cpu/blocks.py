@@ -17,8 +17,8 @@ FEWEST_ROWS = 4  # that repay repeating an operand along a row
 
 
 def in_blocks(stretch: Stretch, scratch: Scratch) -> list[Call]:
-    shape, instructions = stretch
-    split = max((k for k in range(1, len(shape)) if math.prod(shape[k:]) >= SHORTEST_ROW), default=1)
+    shape, instructions = _with_short_rows(stretch)
+    split = _first_axis_of_row(shape)
     rows, row = shape[:split], shape[split:]
     calls: list[Call] = []
     arrays: dict[int, Array] = {}  # by the operand's id
@@ -50,6 +50,28 @@ def in_blocks(stretch: Stretch, scratch: Scratch) -> list[Call]:
     if len(blocks) > 1 or len(row) > 1:
         calls += [_column_sums(sums[id(out)], out) for function, _, out in instructions if function is SUM]
     return calls
+
+
+def _first_axis_of_row(shape: Shape) -> int:
+    return max((axis for axis in range(1, len(shape)) if math.prod(shape[axis:]) >= SHORTEST_ROW), default=1)
+
+
+def _with_short_rows(stretch: Stretch) -> Stretch:
+    """Repeated operands and partial sums each take a row, so a long one is cut by splitting its first axis in two."""
+    shape, axis = stretch.shape, _first_axis_of_row(stretch.shape)
+    if axis >= len(shape) - 1 or math.prod(shape[axis:]) <= 2 * SHORTEST_ROW:
+        return stretch
+    length, inner = shape[axis], math.prod(shape[axis + 1 :])
+    part = next(n for n in range(1, length + 1) if length % n == 0 and n * inner >= SHORTEST_ROW)
+
+    def split(old: Shape) -> Shape:
+        place = axis - len(shape) + len(old)
+        return (*old[:place], *((length // part, part) if old[place] > 1 else (1, 1)), *old[place + 1 :])
+
+    operands = {id(each): each for _, inputs, out in stretch.instructions for each in [*inputs, out]}
+    operands |= {key: x.reshape(split(x.shape)) for key, x in operands.items() if getattr(x, "ndim", 0) >= len(shape) - axis}
+    steps = [Instruction(f, [operands[id(x)] for x in xs], operands[id(out)]) for f, xs, out in stretch.instructions]
+    return Stretch(split(shape), steps)
 
 
 def _blocks(shape: Shape, split: int, arrays: dict[int, Array]) -> tuple[list[Any], dict[int, Array]]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from scratchnet.backend import Array, Step, Window
 from scratchnet.backend.device import even_runs
@@ -15,7 +15,6 @@ from scratchnet.layers import Conv2D, Conv2DTranspose, DepthwiseConv2D, Layer, M
 from scratchnet.layers.base import Cache
 
 PATCH_CACHES = 16  # the patches of one band may fill the cache this many times
-KEPT_CACHES = 32  # past this size, backward gathers the patches again
 
 Band = tuple[
     slice, slice, Gathered | Exchanged | Transformed
@@ -47,10 +46,9 @@ class FastConvolution:
     def backward(self, dy: Array, cache: Cache, step: Step) -> tuple[Array, Array]:
         (x, caches), dkernel = cache, 0
         dx = step.full(x.shape, 0)
-        patch_bytes = math.prod((*self.window.out, x.shape[2], *self.kernel.shape[:3], step.dtype.itemsize))
         for inputs, outputs, algorithm, convolved, pooled in caches:
             dz = self.pool.backpropagate(dy[outputs], pooled, step) if self.pool else dy[outputs]
-            if isinstance(algorithm, Gathered) and patch_bytes > KEPT_CACHES * step.device.cache_bytes:
+            if isinstance(algorithm, Gathered) and step.device.costs.remakes:  # as fast as keeping them, and far smaller
                 convolved = algorithm.patches(x[inputs], step)
             dx_part, share = algorithm.backward(step.xp.ascontiguousarray(dz), self.kernel, convolved, step)
             dx[inputs] += dx_part
@@ -64,8 +62,6 @@ class FastConvolution:
             return [(slice(None), slice(None), Transformed(self.window, *chosen))]
         if Exchanged.suits(self.window, channels, filters) and not self.pool:
             return [(slice(None), slice(None), Exchanged(self.window))]
-        if not self.pooling.down.is_separable:
-            return [(slice(None), slice(None), Gathered(self.window))]
         values = max(filters * bool(self.pool), self.window.tap_count * channels / PATCH_CACHES)  # at one position
         row_bytes = math.prod((self.pooling.down.stride, across.out, samples, step.dtype.itemsize)) * values
         bands: list[Band] = []
@@ -73,6 +69,22 @@ class FastConvolution:
             inputs, slide = down.part(self.pooling.down.part(outputs)[0])
             bands.append((inputs, outputs, Gathered(Window(slide, across))))
         return bands
+
+
+class ThenPooled(NamedTuple):
+    """For windows that overlap or are padded, so that the bands of a convolution cannot be pooled one by one."""
+
+    fast: FastConvolution
+    pool: MaxPooling2D
+
+    def forward(self, x: Array, step: Step) -> tuple[Array, Cache]:
+        z, convolved = self.fast.forward(x, step)
+        y, pooled = self.pool.forward(z, step)
+        return y, (convolved, pooled)
+
+    def backward(self, dy: Array, cache: Cache, step: Step) -> tuple[Array, Array]:
+        convolved, pooled = cache
+        return self.fast.backward(self.pool.backpropagate(dy, pooled, step), convolved, step)
 
 
 def substitute_for(layer: Layer) -> Any:
