@@ -66,6 +66,7 @@ def workers(monkeypatch):
     def use(count, by_rows=True):
         monkeypatch.setattr("scratchnet.engine.crew.VALUES_PER_WEIGHT", 0 if by_rows else 1e9)
         monkeypatch.setattr("scratchnet.backend.cpu.division.LEAST_VALUES", 1)
+        monkeypatch.setattr("scratchnet.backend.cpu.division.LEAST_VALUES_IN_A_CALL", 1)
         monkeypatch.setattr("scratchnet.backend.cpu.division.LEAST_MULTIPLY_ADDS", 1)
         monkeypatch.setattr("scratchnet.engine.engine.claim_cores", partial(claiming, count))
         monkeypatch.setattr("scratchnet.engine.crew.THREAD_VALUES", 1e-9)

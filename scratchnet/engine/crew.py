@@ -66,7 +66,7 @@ class Crew:
                 self.team = Team(workers)
         if self._stage == "starting" and self.team and self.team.ready:
             self.threads.stop()  # each holds on to its last task
-            self._stage, self._devices = "processes", []  # they have working memory of their own
+            self._stage, self._devices, self._meetings = "processes", [], {}  # they have working memory of their own
             return True
         return False
 

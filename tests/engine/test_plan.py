@@ -1,11 +1,14 @@
 import numpy as np
+import pytest
 from helpers import normal, run_layer
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from mutation import edit
 from strategies import convs, pools
 
 import scratchnet as sn
 from scratchnet import layers
+from scratchnet.backend import solo_step
 from scratchnet.engine.convolution import no_transform
 from scratchnet.engine.plan import Planner
 
@@ -57,3 +60,35 @@ def test_rounding_on_blank_pixels_is_not_blown_up():
 def test_a_body_used_twice_adds_up_its_gradients():
     body = layers.Chain([layers.Conv2D(2, 3, padding="same"), layers.BatchNormalization(trainable=False)])
     assert sn.gradcheck(layers.TestTimeAugmentation(body, [layers.Affine(zoom=0.1)]), (2, 5, 5, 2)).ok
+
+
+CONVOLUTIONS = {
+    "Conv2D": lambda: layers.Conv2D(4, 3, use_bias=False),
+    "DepthwiseConv2D": lambda: layers.DepthwiseConv2D(3, depth_multiplier=2),
+    "SeparableConv2D": lambda: layers.SeparableConv2D(4, 3),
+}
+
+
+def normalized_and_pooled(conv):
+    stack = [sn.Input((12, 12, 2)), conv, layers.BatchNormalization(), layers.ReLU(), layers.MaxPooling2D(3, 2, "same")]
+    model = sn.Sequential(stack, dtype="float64")
+    *others, variance = (normal(*each.shape, seed=n) for n, each in enumerate(model.get_weights()))
+    model.set_weights([*others, variance**2])
+    return model, normal(4, 12, 12, 2, dtype=np.float64)
+
+
+@pytest.mark.parametrize("kind", CONVOLUTIONS)
+def test_inference_folds_batch_norm_and_follows_its_weights(kind):
+    model, x = normalized_and_pooled(CONVOLUTIONS[kind]())
+    for _ in range(3):
+        np.testing.assert_allclose(model.predict(x, verbose=0), run_layer(model, x, training=False)[0], atol=1e-10)
+        model.layers[1].gamma[::2] *= -2
+    Planner(no_transform).plan(model, solo_step(len(x), np.float64))
+    assert layers.BatchNormalization not in map(type, model.layers)
+
+
+def test_an_edited_batch_norm_is_not_folded(monkeypatch):
+    edit(monkeypatch, layers.BatchNormalization.forward, "self.gamma * x_hat", "self.gamma * abs(x_hat)")
+    model, x = normalized_and_pooled(CONVOLUTIONS["Conv2D"]())
+    with pytest.warns(UserWarning, match="Conv2D and BatchNormalization has been changed"):
+        np.testing.assert_allclose(model.predict(x, verbose=0), run_layer(model, x, training=False)[0], atol=1e-10)

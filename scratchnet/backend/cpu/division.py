@@ -15,6 +15,7 @@ from scratchnet.backend.device import SUM, Array, Call, Instruction, Product, St
 from scratchnet.backend.workers import Meeting
 
 LEAST_MULTIPLY_ADDS, LEAST_VALUES = 1_000_000, 100_000  # for each worker, to repay their waiting for each other
+LEAST_VALUES_IN_A_CALL = 40_000  # or threads do little but hand each other the interpreter lock
 
 
 def divided(work: Sequence[Work], devices: Sequence[Any], meeting: Meeting) -> list[list[Call]]:
@@ -32,7 +33,8 @@ def divided(work: Sequence[Work], devices: Sequence[Any], meeting: Meeting) -> l
 
 def _stages(piece: Work, devices: Sequence[Any]) -> list[list[Work]]:
     if isinstance(piece, Stretch):
-        count = min(len(devices), math.prod(piece.shape) * len(piece.instructions) // LEAST_VALUES)
+        values = math.prod(piece.shape)
+        count = min(len(devices), values * len(piece.instructions) // LEAST_VALUES, values // LEAST_VALUES_IN_A_CALL)
         return (
             _of_stretch(piece, count, devices[0])
             if count > 1 and math.prod(piece.shape[:-1] or piece.shape) > 1

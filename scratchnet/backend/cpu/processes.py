@@ -10,6 +10,7 @@ import os
 import pickle
 import subprocess
 import sys
+import time
 import uuid
 import weakref
 from collections import Counter
@@ -27,6 +28,7 @@ from scratchnet.backend.workers import Meeting, play
 
 SEGMENT_BYTES = 1 << 26  # shared memory is mapped in pieces of at least this size, and costs only what is touched
 SERVE = f"import sys; from {__name__} import _serve; _serve(sys.argv[1], int(sys.argv[2]))"
+POLL_SECONDS = 2e-4  # much longer, and two runs that share the cores hold each other up
 ARRIVED, READY = b".", b"ready\n"
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
@@ -178,8 +180,19 @@ def _send(worker: Any, message: bytes) -> None:
 
 
 def _hear(worker: Any) -> None:
-    if (answer := worker.stdout.read(1)) != ARRIVED:
+    if (answer := _polled(worker.stdout).read(1)) != ARRIVED:
         raise pickle.load(worker.stdout) if answer else ChildProcessError("A worker process has died.")
+
+
+def _polled(pipe: Any) -> Any:
+    """Wait a moment awake. Linux tends to wake a pipe's reader on the writer's core, where they must take turns."""
+    if sys.platform != "win32":
+        deadline = time.perf_counter() + POLL_SECONDS
+        os.set_blocking(pipe.fileno(), False)
+        while not pipe.peek(1) and time.perf_counter() < deadline:
+            pass
+        os.set_blocking(pipe.fileno(), True)
+    return pipe
 
 
 def _end(workers: list[Any], file: Any, owner: int) -> None:
@@ -200,7 +213,7 @@ def _serve(name: str, place: int) -> None:
 
     def meet() -> None:
         say(ARRIVED)
-        if not orders.read(1):
+        if not _polled(orders).read(1):
             sys.exit()
 
     def real(view: Any) -> Any:
@@ -214,7 +227,7 @@ def _serve(name: str, place: int) -> None:
     say(READY)
     memories[0][place] = 1
     try:
-        while orders.peek(1):
+        while _polled(orders).peek(1):
             if isinstance(order := pickle.load(orders), tuple):
                 tapes[order[0]] = [_rebound(call, real, meet) for call in order[1]]
             else:
