@@ -12,7 +12,7 @@ def main() -> None:
     data = sn.experiments.kannada_data(settings)  # data.train.images is (N, 28, 28, 1), as stored
 
     with sn.experiments.Experiment(settings, data) as experiment:
-        model = experiment.train()  # an sn.Sequential that takes raw pixels; every epoch is checkpointed
+        model = experiment.train()  # an sn.Model that takes raw pixels; every epoch is checkpointed
         experiment.write_model(model)
         experiment.write_submission(model)
         experiment.write_report(model)  # prints the validation and Dig-MNIST accuracy

@@ -14,11 +14,15 @@ from typing import Any, TextIO
 from scratchnet.backend import GpuUnavailableError, Shape, get_device
 from scratchnet.backend.selection import DEVICE_NAMES
 from scratchnet.extras import MissingExtraError
+from scratchnet.layers.augmentation import FLIPS
+from scratchnet.own_recipes import names_a_file
 from scratchnet.pixels import PICTURE_KINDS
 from scratchnet.recipes import RECIPES
-from scratchnet.settings import Settings
+from scratchnet.settings import DEFAULT_RECIPE, Settings
 
 USER_ERRORS = (ValueError, OSError, FloatingPointError, MemoryError, GpuUnavailableError, MissingExtraError)
+RECIPE_CHOICES = f"{', '.join(RECIPES)}, or FILE.py:NAME for your own"
+MODEL_HELP = "a model.npz, or a run's folder"
 INPUT_HELP = "a pixel CSV, IDX file, .npy, .npz, picture or folder of pictures"
 
 
@@ -31,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         getattr(commands, options.command)(settings_of(options) if options.command == "train" else options)
 
 
-def parse_settings(description: str | None, recipe: str = Settings.recipe) -> Settings:
+def parse_settings(description: str | None, recipe: str = DEFAULT_RECIPE) -> Settings:
     """Read the options of `scratchnet train` from a script's command line. A missing GPU is reported at once."""
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     _add_training_options(parser, recipe)
@@ -41,6 +45,7 @@ def parse_settings(description: str | None, recipe: str = Settings.recipe) -> Se
 
 
 def settings_of(options: argparse.Namespace) -> Settings:
+    options.recipe = options.recipe or (None if options.from_model else options.usual_recipe)
     return Settings(**{field.name: getattr(options, field.name) for field in fields(Settings)})
 
 
@@ -95,7 +100,7 @@ def _parser() -> argparse.ArgumentParser:
 
     def model_command(name: str, summary: str, inputs: str | int) -> argparse.ArgumentParser:
         added = command(name, summary)
-        added.add_argument("model", type=Path, metavar="MODEL", help="a model.npz")
+        added.add_argument("model", type=Path, metavar="MODEL", help=MODEL_HELP)
         added.add_argument("inputs", type=Path, metavar="INPUT", nargs=inputs, help=INPUT_HELP)
         added.add_argument(
             "--set",
@@ -106,7 +111,7 @@ def _parser() -> argparse.ArgumentParser:
         return added
 
     train = command("train", "Train a recipe, and write its model, submission and report.")
-    _add_training_options(train, Settings.recipe)
+    _add_training_options(train, DEFAULT_RECIPE)
 
     predict = model_command("predict", "Label images, in the form of submission.csv.", "+")
     predict.add_argument("--out", type=Path, metavar="FILE", help="the CSV to write (default: print it)")
@@ -128,15 +133,22 @@ def _parser() -> argparse.ArgumentParser:
         help="SHAP's reference images (default: INPUT, or blank if it is small)",
     )
 
+    blend = command("blend", "Make one model that averages the probabilities of several.")
+    blend.add_argument("models", type=Path, nargs="+", metavar="MODEL", help=MODEL_HELP)
+    blend.add_argument("--out", type=Path, required=True, metavar="FILE", help="such as blend.npz")
+
+    compare = command("compare", "Put the scores and settings of finished runs side by side.")
+    compare.add_argument("runs", type=Path, nargs="+", metavar="RUN", help="a run's folder")
+
     export = command("export", "Write a model as ONNX, with its preprocessing.")
-    export.add_argument("model", type=Path, metavar="MODEL", help="a model.npz")
+    export.add_argument("model", type=Path, metavar="MODEL", help=MODEL_HELP)
     export.add_argument("--out", type=Path, required=True, metavar="FILE", help="such as model.onnx")
 
     gradcheck = command("gradcheck", "Check hand-derived gradients against finite differences.")
     gradcheck.add_argument(
         "model", type=Path, nargs="?", metavar="MODEL", help="a model.npz (default: every layer and loss)"
     )
-    gradcheck.add_argument("--recipe", choices=RECIPES, help="check this recipe's network")
+    gradcheck.add_argument("--recipe", type=_recipe, metavar="NAME", help="check this recipe's network")
     return parser
 
 
@@ -146,7 +158,8 @@ def _add_training_options(parser: argparse.ArgumentParser, recipe: str) -> None:
         "--data", type=Path, action=_Once, metavar="DIR", help="a competition's folder or zip, or any labelled images"
     )
     source.add_argument("--download", action="store_true", help="fetch Kannada-MNIST from its authors, and cache it")
-    parser.add_argument("--recipe", choices=RECIPES, default=recipe, help="network and settings (default: %(default)s)")
+    parser.set_defaults(usual_recipe=recipe)
+    parser.add_argument("--recipe", type=_recipe, metavar="NAME", help=f"{RECIPE_CHOICES} (default: {recipe})")
     parser.add_argument("--epochs", type=at_least(1), metavar="N", help="default: the recipe's")
     parser.add_argument("--batch-size", type=at_least(1), metavar="N", help="default: the recipe's")
     parser.add_argument(
@@ -164,6 +177,19 @@ def _add_training_options(parser: argparse.ArgumentParser, recipe: str) -> None:
     parser.add_argument("--resume", action="store_true", help="go on with the run in --out, or the latest under runs/")
     parser.add_argument("--shape", type=_shape, metavar="HxW[xC]", help="of rows that do not show it, or for pictures")
     _add_common_options(parser)
+    add = parser.add_argument_group("after the first submission").add_argument
+    add("--from", dest="from_model", type=Path, action=_Once, metavar="MODEL", help=f"go on from {MODEL_HELP}")
+    add("--also", type=Path, nargs="+", action="extend", metavar="PATH", help="more labelled images, only to train on")
+    add("--pseudo-label", action="store_true", help="then train further on the test images that the model is sure of")
+    add("--flip", nargs="?", const=FLIPS[1], choices=FLIPS[1:], help="mirror photos at random (alone: %(const)s)")
+    add(
+        "--class-weight",
+        "--class-weights",
+        nargs="?",
+        const="balanced",
+        metavar="WEIGHTS",
+        help="for uneven classes: balanced, or like cat=2,dog=0.5 (alone: %(const)s)",
+    )
 
 
 def _add_common_options(parser: argparse.ArgumentParser) -> None:
@@ -189,6 +215,12 @@ def at_least(least: int) -> Callable[[str], int]:
         return int(text)
 
     return whole_number
+
+
+def _recipe(text: str) -> str:
+    if text not in RECIPES and not names_a_file(text):
+        raise argparse.ArgumentTypeError(f"must be {RECIPE_CHOICES}, not {text}")
+    return text
 
 
 def _learning_rate(text: str) -> float:

@@ -9,20 +9,25 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from scratchnet import analysis, gradient_check, recipes
+from scratchnet import analysis, classifiers, experiments, gradient_check
 from scratchnet.analysis.galleries import COLUMNS
 from scratchnet.analysis.metrics import likeliest_classes
 from scratchnet.analysis.report import BACKGROUND_IMAGES
+from scratchnet.classifiers import class_names, load_classifier, model_file, probability_table
 from scratchnet.data import ImageSet, write_table
 from scratchnet.data.competition import table_text, usual_columns, usual_ids
 from scratchnet.data.for_model import as_one_set, read_like
 from scratchnet.data.layouts import found_sets
 from scratchnet.data.sources import noting_inputs
 from scratchnet.experiments import Experiment, kannada_data
+from scratchnet.experiments.comparison import comparison_rows
+from scratchnet.experiments.rows import was_trained_on
 from scratchnet.files import atomic_write
 from scratchnet.gradient_check import samples
 from scratchnet.models import Model, load_model
+from scratchnet.own_recipes import as_recipe
 from scratchnet.settings import Settings
+from scratchnet.tables import text_table
 from scratchnet.utils import set_random_seed
 
 FEWEST_BACKGROUND_IMAGES = 20
@@ -37,7 +42,7 @@ def train(settings: Settings) -> None:
 
 
 def predict(options: Namespace) -> None:
-    with _guarding_inputs(options):
+    with _guarding_inputs(options.out, options.model):
         model = _classifier(options)
         found = _read(model, options.inputs, options)
     columns = model.metadata.get("submission_columns", usual_columns(found))
@@ -45,8 +50,7 @@ def predict(options: Namespace) -> None:
         raise ValueError(f"{options.model}: the submission_columns in its metadata must be two names; got {columns!r}.")
     id_column, label_column = columns
     if options.probabilities:
-        table = pd.DataFrame(model.predict(found.images, verbose=0))
-        table.columns = pd.Index(_class_names(model)[-table.shape[1] :])  # a single output is that of the second class
+        table = probability_table(model, found.images)
     else:
         table = pd.DataFrame({label_column: model.predict_labels(found.images)})
     table.insert(0, id_column, usual_ids(found), allow_duplicates=True)
@@ -67,19 +71,37 @@ def evaluate(options: Namespace) -> None:
             "The images have no labels to evaluate against. Name their column with --label-column; "
             "for pictures, give the folder that holds their class folders or their labels.csv."
         )
-    if unknown := sorted(set(map(str, found.labels)) - set(map(str, _class_names(model)))):
-        raise ValueError(f"The model has no class {unknown[0]}; its classes are {_class_names(model)}.")
+    if unknown := sorted(set(map(str, found.labels)) - set(map(str, class_names(model)))):
+        raise ValueError(f"The model has no class {unknown[0]}; its classes are {class_names(model)}.")
     scores = analysis.classification_report(found.labels, model.predict_labels(found.images))
     print(scores.to_string(float_format="{:.4f}".format))
     print(f"\nAccuracy: {scores['recall'].iloc[-2]:.2%} of {len(found.labels):,} images")
+    if seen := was_trained_on(model, found.images).sum():
+        print(f"warning: the model was trained on {seen:,} of them, so expect less on new images.", file=sys.stderr)
+
+
+def blend(options: Namespace) -> None:
+    with _guarding_inputs(options.out, *options.models):
+        models = list(map(load_classifier, options.models))
+    try:
+        classifiers.blend(models).save(options.out)
+    except ValueError as error:
+        raise ValueError(f"Cannot blend {', '.join(map(str, options.models))}. {error}") from None
+    print(f"Wrote {options.out}, the mean of {len(models)} models.")
+    print(f"For its submission: scratchnet predict {options.out} TEST --out submission.csv")
+
+
+def compare(options: Namespace) -> None:
+    rows = comparison_rows(experiments.compare(options.runs))
+    print(text_table(rows, "<" + ">" * (len(rows[0]) - 1)))
 
 
 def explain(options: Namespace) -> None:
-    with _guarding_inputs(options):
+    with _guarding_inputs(options.out, options.model):
         model = _classifier(options)
         found = _read(model, options.inputs, options)
         pool = (_read(model, [options.background], options) if options.background else found).images
-    rows, names = options.rows or list(range(min(5, len(found.images)))), np.asarray(_class_names(model))
+    rows, names = options.rows or list(range(min(5, len(found.images)))), np.asarray(class_names(model))
     if max(rows) >= len(found.images):
         raise ValueError(f"--rows names image {max(rows)}, but the last is {len(found.images) - 1}.")
     images = found.images[rows]
@@ -101,8 +123,8 @@ def explain(options: Namespace) -> None:
 
 
 def export(options: Namespace) -> None:
-    with _guarding_inputs(options):
-        model = load_model(options.model)
+    with _guarding_inputs(options.out, options.model):
+        model = load_model(model_file(options.model))
     model.export(options.out)
     print(f"Wrote {options.out}.")
 
@@ -112,7 +134,7 @@ def gradcheck(options: Namespace) -> None:
     if options.model and options.recipe:
         raise ValueError("Give a MODEL or --recipe, not both.")
     if options.model or options.recipe:
-        model = load_model(options.model) if options.model else recipes.get(options.recipe).model()
+        model = load_model(model_file(options.model)) if options.model else as_recipe(options.recipe).model()
         reports = [(model.name, gradient_check.gradcheck(model, entries=6))]
     else:
         reports = [(name, check()) for name, check in samples.checks()]
@@ -123,12 +145,8 @@ def gradcheck(options: Namespace) -> None:
 
 
 def _classifier(options: Namespace) -> Model:
-    model = load_model(options.model, device=options.device)
+    model = load_classifier(options.model, options.device)
     model.run_eagerly = options.eager
-    if model.output_shape is None or len(model.output_shape) != 1:
-        raise ValueError(f"{options.model} is not a classifier: its outputs have shape {model.output_shape}.")
-    if (names := len(_class_names(model))) != max(2, model.output_shape[0]):
-        raise ValueError(f"{options.model} has {names} class_names for {model.output_shape[0]} outputs.")
     if options.pictures:
         model.pixel_style = (model.pixel_style or {}) | {"pictures": options.pictures}
     return model
@@ -152,17 +170,12 @@ def _read(model: Model, paths: Sequence[Path], options: Namespace, *, needs_labe
     return as_one_set(paths, sets)
 
 
-def _class_names(model: Model) -> list:
-    return list(range(max(2, *model.output_shape or ())) if model.class_names is None else model.class_names)
-
-
 @contextmanager
-def _guarding_inputs(options: Namespace) -> Iterator[None]:
+def _guarding_inputs(out: Path | None, *models: Path) -> Iterator[None]:
     """Put all reading inside this. It refuses an --out that is one of the files read."""
-    out = options.out
     if out and (not out.parent.is_dir() or out.is_dir()):
         raise ValueError(f"--out must name a file in an existing folder; got {out}.")
     with noting_inputs() as inputs:
         yield
-    if out and out.exists() and any(map(out.samefile, [options.model, *inputs])):
+    if out and out.exists() and any(map(out.samefile, [*map(model_file, models), *inputs])):
         raise ValueError(f"--out would overwrite the input {out}.")

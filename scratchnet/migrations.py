@@ -15,7 +15,8 @@ def _from_1(tree: dict[str, Any]) -> None:
             if settings[name] is None:  # lists of batches had no hash, so there is nothing to compare
                 del settings[name]
     model = tree["layer_state"][0]
-    if tree["compiled"] and model["steps_taken"] == 0 and "submission_columns" in model["metadata"]:
+    tree["is_wrapped_run"] = model["steps_taken"] == 0 and "submission_columns" in model["metadata"]
+    if tree["compiled"] and tree["is_wrapped_run"]:
         # A run's ensemble was saved with its peak rate, at which more training would undo it.
         optimizer = tree["compiled"]["optimizer"]["config"]
         if not isinstance(peak := optimizer["learning_rate"], dict):

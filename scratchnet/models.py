@@ -1,11 +1,11 @@
 """Models: graphs of layers that can be trained, run and saved."""
 
+import copy
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
 from functools import wraps
 from itertools import islice
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from scratchnet import saving
 from scratchnet.archive import write_archive
+from scratchnet.arguments import end_tensors, finite_rows, validation_pair, verbosity, writable, yields_batches
 from scratchnet.backend import Shape, ceil_div, get_device, to_host
 from scratchnet.backend.cluster import ALONE, Cluster
 from scratchnet.callbacks import Callback, History
@@ -20,13 +21,14 @@ from scratchnet.config import one_of, whole_number
 from scratchnet.engine import Batch, Engine, Examples, jobs
 from scratchnet.engine.logits import up_to_logits
 from scratchnet.engine.outputs import Outputs
+from scratchnet.ensembles import name_members, spelled_out, take_after
 from scratchnet.files import StrPath, atomic_write
 from scratchnet.layer_names import by_name, name_apart
-from scratchnet.layers import Chain, Ensemble, Graph, Input, InputLayer, Layer
+from scratchnet.layers import Chain, Ensemble, Input, InputLayer, Layer
 from scratchnet.layers.tensors import Tensor, nodes_between
 from scratchnet.layers.weights import checked_shape
 from scratchnet.names import name_array
-from scratchnet.pixels import PixelStyle, remeasured, shared_style
+from scratchnet.pixels import PixelStyle, remeasured
 from scratchnet.saving import load_model, model_state, model_tree, restore_state
 from scratchnet.summary import summary_text
 from scratchnet.training.examples import checked_examples, checked_inputs
@@ -35,6 +37,7 @@ from scratchnet.training.loop import SCHEDULE_ENDED, Logs, Run, Tally, check_fin
 from scratchnet.training.progress import Progress
 from scratchnet.training.splits import stratified_split
 from scratchnet.training.trainable import Trainable
+from scratchnet.wiring import Wiring, reconnect
 
 __all__ = ["Model", "Sequential", "clone_model", "load_model"]
 
@@ -60,24 +63,19 @@ class Model(Trainable):
 
     saved_attributes = ("seed", "steps_taken", "class_names", "pixel_style", "metadata")
     _tensors: list[Tensor]  # the input, and then the outputs
-    _wiring: "_Wiring | None"
+    _wiring: Wiring | None
 
     def __init__(self, inputs: Any = None, outputs: Any = None, **kwargs: Any) -> None:
         if inputs is None and outputs is None:
             raise TypeError(SUBCLASSING)
         self._set_up(**kwargs)
-        inputs, outputs = (list(each) if isinstance(each, list | tuple) else [each] for each in (inputs, outputs))
-        if not (inputs and outputs and all(isinstance(each, Tensor) for each in inputs + outputs)):
-            raise TypeError("inputs and outputs must be tensors, from sn.Input(shape) and layer(x), or lists of them.")
-        if len(inputs) > 1:
-            raise ValueError("A model takes one input. Join yours first: np.concatenate([a, b], axis=-1).")
-        (start,), self._tensors = inputs, inputs + outputs
+        start, *outputs = self._tensors = end_tensors(inputs, outputs)
         nodes, ends, order = nodes_between(start, outputs)
         first = InputLayer(start.shape[1:]) if start.sources else start.layer
         self.wire(nodes, ends if ends[1:] else (), [first, *order])
         name_apart(self.layers)
         self.name = "functional" if self.name == "model" and self.has_default_name else self.name
-        self.input_shape, self._wiring = start.shape[1:], _Wiring(self)
+        self.input_shape, self._wiring = start.shape[1:], Wiring(self)
         self.output_shape = self.compute_output_shape(self.input_shape)
         if not self.trainable:
             self.trainable = False  # now for its layers too
@@ -93,7 +91,7 @@ class Model(Trainable):
         self.pixel_style: PixelStyle | None = None
         self.metadata: dict[str, Any] = {}
         self._tensors = []
-        self._wiring = _Wiring(self)
+        self._wiring = Wiring(self)
 
     @property
     def device(self) -> str:
@@ -149,7 +147,21 @@ class Model(Trainable):
         for place, sources in wiring:
             tensors.append(Tensor.made_by(layers[place], tuple(tensors[source] for source in sources)))
         Model.__init__(model, tensors[0], [tensors[end] for end in ends or [-1]], **config)
-        return model
+        return model._listing(layers)
+
+    def unwrapped(self) -> "Model":
+        """An uncompiled copy whose `layers` are those inside its ensembles and nested models, member by member."""
+        name_members(twin := copy.deepcopy(self))
+        start = Input(self.input_shape or ())
+        model = Model(start, spelled_out(twin, start), name=self.name, device=self.device, dtype=self.dtype)
+        saving.restore_attributes(model, saving.attributes_of(twin))
+        model.trained_on, model.run_eagerly = self.trained_on, self.run_eagerly
+        return model._listing(model.layers[:1])
+
+    def _listing(self, first: list[Layer]) -> "Model":
+        """Itself, with `layers` beginning with these, and the rest in the order in which they run."""
+        self._wiring = Wiring(self.wire(self.nodes, self.ends, first))
+        return self
 
     @wraps(Trainable.compile)
     def compile(self, *args: Any, **kwargs: Any) -> None:
@@ -213,11 +225,7 @@ class Model(Trainable):
             self.pixel_style = remeasured(self.pixel_style, self.checked_inputs(x)[0])
         validation = None
         if validation_data is not None:
-            arrays = isinstance(validation_data, tuple | list) and not isinstance(validation_data[0], tuple)
-            if arrays and len(validation_data) != 2:
-                raise ValueError(f"validation_data must be (x, y); got {len(validation_data)} items.")
-            val_x, val_y = validation_data if arrays else (validation_data, None)
-            validation = self._feed(val_x, val_y, None, validation_steps, cluster=cluster)
+            validation = self._feed(*validation_pair(validation_data), None, validation_steps, cluster=cluster)
         if cluster.size > 1:
             self._agree(cluster, [feed and (feed.steps, feed.fingerprint()) for feed in (training, validation)])
         history = History()
@@ -225,7 +233,7 @@ class Model(Trainable):
             *(self, Engine(self, self._device, self.dtype, cluster), training, validation),
             callbacks=[*(callbacks or ()), history],
             shuffle=bool(shuffle),
-            verbose=_verbosity(verbose) if cluster.rank == 0 else 0,
+            verbose=verbosity(verbose) if cluster.rank == 0 else 0,
             next_epoch=whole_number("initial_epoch", initial_epoch, least=0),
             epochs=whole_number("epochs", epochs, least=0),
         )
@@ -248,7 +256,7 @@ class Model(Trainable):
     ) -> Any:
         """The mean loss, or [loss, *metrics] in the order of `compile`."""
         feed = self._feed(x, y, batch_size, steps)
-        with self.engine() as engine, Progress("Evaluating", feed.steps, _verbosity(verbose)) as progress:
+        with self.engine() as engine, Progress("Evaluating", feed.steps, verbosity(verbose)) as progress:
             logs = score(self, engine, feed.epoch(), progress)
             progress.finish(logs)
         self.release_memory()  # on a GPU, its traces hold on to this call's data
@@ -261,10 +269,10 @@ class Model(Trainable):
 
         The default batch size is chosen for speed.
         """
-        if _yields_batches(x):
+        if yields_batches(x):
             steps = whole_number("steps", steps) if steps else len(x) if isinstance(x, Sized) else None
             parts = []
-            with Progress("Predicting", steps, _verbosity(verbose)) as progress:
+            with Progress("Predicting", steps, verbosity(verbose)) as progress:
                 for item in islice(x, steps):
                     parts.append(self._predict(item[0] if isinstance(item, tuple) else item, batch_size))
                     progress.advance(len(parts[-1][0]))
@@ -284,7 +292,7 @@ class Model(Trainable):
         with self.engine() as engine:
             size = engine.inference_batch_size if batch_size is None else whole_number("batch_size", batch_size)
             engine.expect(steps := ceil_div(len(x), size))
-            with Progress("Predicting", steps, _verbosity(verbose)) as progress:
+            with Progress("Predicting", steps, verbosity(verbose)) as progress:
                 for start in range(0, len(x), size):
                     results = engine.run(job, Batch(Examples(x[start : start + size])), self.steps_taken + self._calls)
                     for out, result in zip(outputs, results, strict=True):
@@ -308,8 +316,8 @@ class Model(Trainable):
         A single output is the probability of class 1, or its logit if the loss says so.
         """
         self._require_one_output("give labels")
-        x = _finite("input", self.checked_inputs(x)[0])
-        outputs = _finite("output", self.predict(x, verbose=0))
+        x = finite_rows("input", self.checked_inputs(x)[0])
+        outputs = finite_rows("output", self.predict(x, verbose=0))
         is_logit = self.compiled and getattr(self.loss, "from_logits", False) and not up_to_logits(self)
         middle = 0 if is_logit else 0.5
         classes = outputs.argmax(axis=-1) if outputs.shape[-1] > 1 else (outputs[..., 0] > middle).astype(np.intp)
@@ -359,12 +367,12 @@ class Model(Trainable):
         """
         self._require_built()
         saving.check_attributes(self)
-        write_archive(_writable(filepath or path, overwrite), model_tree(self))
+        write_archive(writable(filepath or path, overwrite), model_tree(self))
 
     def save_weights(self, filepath: StrPath, overwrite: bool = True) -> None:
         """Write only the weights, moving statistics included."""
         self._require_built()
-        write_archive(_writable(filepath, overwrite), saving.weights_tree(self))
+        write_archive(writable(filepath, overwrite), saving.weights_tree(self))
 
     def load_weights(self, filepath: StrPath) -> None:
         """Take the weights from a file of `save_weights`, `save` or a checkpoint, of the same architecture."""
@@ -426,10 +434,10 @@ class Model(Trainable):
             )
         self._wiring = None  # until the shapes fit
         try:
-            _reconnect(self)
+            reconnect(self)
         except ValueError as error:
             raise ValueError(f"The layers of {self.name} were changed, and no longer fit together: {error}") from None
-        self._wiring = _Wiring(self)
+        self._wiring = Wiring(self)
         self._link()
 
     def _require_built(self) -> Shape:
@@ -515,9 +523,9 @@ class Sequential(Model, Chain):
         if shape := self.output_shape or self.input_shape:
             self.output_shape = layer.connect(shape)
         if isinstance(layer, Ensemble):
-            self._take_after(layer)
+            take_after(self, layer)
         self.layers.append(layer)
-        self._wiring = _Wiring(self)
+        self._wiring = Wiring(self)
         self._link()
 
     def pop(self) -> Layer:
@@ -525,21 +533,6 @@ class Sequential(Model, Chain):
         layer = self.layers.pop()
         self._follow_changes()
         return layer
-
-    def _take_after(self, ensemble: Ensemble) -> None:
-        """Keep what its members know of their classes and their input, on which they must agree."""
-        if not (members := _models_in(ensemble)):
-            return
-        numbers = range((members[0].output_shape or (0,))[-1])
-        names = [list(numbers if member.class_names is None else member.class_names) for member in members]
-        if other := next((each for each in names if list(map(str, each)) != list(map(str, names[0]))), None):
-            raise ValueError(f"The ensemble's members have different class_names: {names[0]} and {other}.")
-        style = shared_style([member.pixel_style for member in members])
-        if not self.layers:
-            self.pixel_style = style
-        if any(member.class_names is not None for member in members):
-            self.class_names = names[0]
-        self.metadata = members[0].metadata | self.metadata
 
 
 def clone_model(model: Model) -> Model:
@@ -551,58 +544,6 @@ def clone_model(model: Model) -> Model:
 
 
 saving.BUILT_IN.update(Model=Model, Sequential=Sequential)
-
-
-def _yields_batches(x: Any) -> bool:
-    if isinstance(x, list | tuple):
-        return bool(x) and isinstance(x[0], tuple) and len(x[0]) == 2 and np.ndim(x[0][0]) > np.ndim(x[0][1]) > 0
-    return not isinstance(x, str | range) and not hasattr(x, "__array__") and isinstance(x, Iterable | Sized)
-
-
-def _writable(path: StrPath | None, overwrite: bool) -> StrPath:
-    if path is None:
-        raise TypeError("Give the file's name, as in model.save('model.npz').")
-    if not overwrite and Path(path).exists():
-        raise FileExistsError(f"{path} exists. Pass overwrite=True to replace it.")
-    return path
-
-
-def _models_in(layer: Layer) -> list[Model]:
-    if isinstance(layer, Ensemble):
-        return [model for member in layer.members for model in _models_in(member)]
-    return [layer] if isinstance(layer, Model) else []
-
-
-class _Wiring:
-    """A model's lists of layers, as they were when its shapes were worked out."""
-
-    def __init__(self, model: Graph) -> None:
-        self.own = list(model.layers)
-        inner = (each for layer in model.layers for each in layer.walk())
-        self._nested = [(chain, list(chain.layers)) for chain in inner if isinstance(chain, Graph)]
-
-    def holds_for(self, model: Graph) -> bool:
-        return model.layers == self.own and all(chain.layers == layers for chain, layers in self._nested)
-
-
-def _reconnect(layer: Layer) -> None:
-    """Innermost first, renew the output shape of each built layer that holds a list of layers."""
-    if any(isinstance(each, Graph) for each in layer.walk()):
-        for inner in layer.inner_layers():
-            _reconnect(inner)
-        if layer.input_shape and layer.output_shape:
-            layer.output_shape = layer.compute_output_shape(layer.input_shape)
-
-
-def _finite(what: str, values: np.ndarray) -> np.ndarray:
-    axes = tuple(range(1, values.ndim))
-    if values.dtype.kind == "f" and not (sound := np.isfinite([values.min(axes), values.max(axes)]).all(axis=0)).all():
-        raise ValueError(f"Row {sound.argmin()} has no label: its {what} holds NaN or infinite values.")
-    return values
-
-
-def _verbosity(verbose: int | str) -> int:
-    return 1 if one_of("verbose", verbose, ("auto", 0, 1, 2)) == "auto" else int(verbose)
 
 
 def _reported(logs: Logs, as_dict: bool) -> Any:

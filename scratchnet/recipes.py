@@ -21,6 +21,7 @@ from scratchnet.layers import (
     LeakyReLU,
     MaxPooling2D,
     RandomAffine,
+    RandomFlip,
     ReLU,
     Rescaling,
     Residual,
@@ -147,10 +148,12 @@ class Recipe:
     label_smoothing: float = 0.0
     folds: int | None = None
     views: tuple[dict[str, Any], ...] = ()  # arguments of Affine, for test-time augmentation
+    flip: str | None = None  # the mode of a RandomFlip before the body
+    title: str | None = None  # in place of the body's name
 
     @property
     def name(self) -> str:
-        return self.body.__name__
+        return self.title or getattr(self.body, "__name__", "own")
 
     def model(
         self,
@@ -168,7 +171,13 @@ class Recipe:
             *self.body(),
             Dense(classes, activation="softmax"),
         ]
-        model = Sequential([Input(image_shape), *stack], device=device, name=self.name)
+        return self.model_of(stack, image_shape, device=device, rows=rows)
+
+    def model_of(self, stack: list[Layer], image_shape: Shape, *, device: str, rows: int) -> Sequential:
+        """These layers, from raw pixels to probabilities, compiled to train in this recipe's way."""
+        lacks_flip = self.flip and not any(isinstance(each, RandomFlip) and each.mode == self.flip for each in stack)
+        flips = [RandomFlip(self.flip)] if self.flip and lacks_flip else []
+        model = Sequential([Input(image_shape), *flips, *stack], device=device, name=self.name)
         steps = self.epochs * -(-rows // self.batch_size)
         optimizer = self.optimizer(self.cycle(self.learning_rate, steps) if self.cycle else self.learning_rate)
         model.compile(optimizer, SparseCategoricalCrossentropy(label_smoothing=self.label_smoothing), ["accuracy"])

@@ -80,6 +80,9 @@ def load_model(
             setattr(weight.layer, weight.name, weight.value.astype(model.dtype))
         restore_state(model, tree)
         check_attributes(model)
+        model.trained_on = [np.asarray(rows, np.uint64).ravel() for rows in tree.get("trained_on", ())]
+        if tree.get("is_wrapped_run"):
+            model = model.unwrapped()
         if tree["compiled"] and compile:
             model.compile(**construct(tree["compiled"], custom_objects or {}))
             model.optimizer.iterations = tree["iterations"]
@@ -129,6 +132,7 @@ def model_tree(model: Trainable) -> dict[str, Any]:
         "architecture": describe(model, []),
         "compiled": describe(compiled),
         "iterations": iterations,
+        "trained_on": model.trained_on,
         **model_state(model),
     }
 

@@ -18,7 +18,8 @@ def _rows(graph: Graph, expand_nested: bool, indent: str) -> Iterator[tuple[str,
     nodes = graph.nodes if graph.wiring else []
     names = [layer.name for layer in (*graph.layers[:1], *(layer for layer, _ in nodes))]  # of each value
     for layer in graph.layers:
-        inputs = ", ".join(names[source] for each, sources in nodes if each is layer for source in sources)
+        calls = (", ".join(names[source] for source in sources) for each, sources in nodes if each is layer)
+        inputs = ", ".join(dict.fromkeys(calls))
         shape, trainable = (None, *(layer.output_shape or ())), "NY"[layer.trainable] if layer.weights else "-"
         yield indent + layer.name, type(layer).__name__, str(shape), f"{layer.count_params():,}", trainable, inputs
         if expand_nested and isinstance(layer, Graph):

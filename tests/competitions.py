@@ -4,10 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from helpers import blobs
+import pytest
+from helpers import assert_same_weights, blobs
 from PIL import Image, ImageDraw
 
-from scratchnet import cli
+from scratchnet import Sequential, cli, load_model
+from scratchnet.ensembles import networks
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 QUICKLY = ("--recipe", "classic5", "--batch-size", "8")
@@ -63,5 +65,20 @@ def write_pictures(folder, draw, count, *, flat=False, suffix="png", seed=0):
     return Path(folder)
 
 
+def members(model):
+    return [Sequential(layers) for layers in networks(model)]
+
+
 def run(*arguments):
     cli.main([str(argument) for argument in arguments])
+
+
+def assert_same_run(first, second):
+    assert_same_weights(load_model(f"{first}/model.npz"), load_model(f"{second}/model.npz"))
+    pd.testing.assert_frame_equal(pd.read_csv(f"{first}/history.csv"), pd.read_csv(f"{second}/history.csv"))
+
+
+def refusal(capsys, arguments):
+    with pytest.raises(SystemExit, match="1"):
+        run(*arguments)
+    return capsys.readouterr().err

@@ -8,10 +8,11 @@ import scratchnet as sn
 
 LEVELS = """
     config extras files migrations names pixels tables utils | archive backend
-    | initializers mpi regularizers settings | layers | activations layer_names summary losses metrics optimizers
-    | engine | training
-    | gradient_check onnx_export saving | checkpoints | callbacks | models
-    | data recipes | analysis datasets preprocessing sklearn | experiments | commands | cli | __init__ __main__
+    | initializers mpi regularizers settings | layers
+    | activations arguments layer_names summary wiring losses metrics optimizers | engine | training
+    | ensembles gradient_check onnx_export saving | checkpoints | callbacks | models
+    | classifiers data own_recipes recipes | analysis datasets preprocessing sklearn
+    | experiments | commands | cli | __init__ __main__
 """
 PACKAGE = Path(sn.__file__).parent
 

@@ -134,6 +134,9 @@ def test_a_runs_ensemble_of_format_1_reads_a_drawing_as_it_did_and_cannot_be_und
     images = sn.data.read_for_model([folder / "drawing.png"], model.input_shape, model.pixel_style).images
     expected = np.loadtxt(folder / "drawing_predictions.txt")
     np.testing.assert_allclose(model.predict(images, verbose=0)[0], expected, atol=1e-5)
+    assert {layers.Dense, layers.Average} <= set(map(type, model.layers))
+    model.load_weights(folder / "ensemble.npz")  # so they are still in the file's order
+    np.testing.assert_allclose(model.predict(images, verbose=0)[0], expected, atol=1e-5)
     with pytest.raises(ValueError, match="Compile with a new optimizer"):
         model.fit(images, [0], verbose=0)
 

@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
-from scratchnet.analysis.inspection import Probe, paths
+from scratchnet.analysis.inspection import Probe
 from scratchnet.backend import Array, Step, batch_first, ceil_div, to_host
 from scratchnet.backend.device import even_runs
 from scratchnet.config import one_of, whole_number
 from scratchnet.engine import Batch, Examples, jobs
 from scratchnet.engine.branches import with_runs_as_chains
 from scratchnet.engine.logits import up_to_logits
+from scratchnet.ensembles import paths
 from scratchnet.layer_names import by_name
 from scratchnet.layers import Activation, BatchNormalization, Chain, Conv2D, Graph, Layer, LeakyReLU
 from scratchnet.models import Model

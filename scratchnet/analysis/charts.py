@@ -36,7 +36,7 @@ def plot_group_accuracy(by_group: pd.DataFrame) -> Figure:
     figure = new_figure(3.2)
     axes = figure.subplots()
     axes.plot(by_group["accuracy"].to_numpy(), "o", color=BLUE)
-    axes.set(title="Accuracy on each held-out writer or group", xlabel="group", ylabel="accuracy")
+    axes.set(title="Accuracy on each held-out group", xlabel="group", ylabel="accuracy")
     axes.grid(axis="y", alpha=0.3)
     _name_classes(axes.xaxis, list(by_group.index))
     return figure

@@ -8,8 +8,9 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from scratchnet.analysis.drawing import RED, in_rows, picture_grid, red_and_blue, visible
-from scratchnet.analysis.inspection import augment, feature_maps, paths, principal_components
+from scratchnet.analysis.inspection import augment, feature_maps, principal_components
 from scratchnet.analysis.metrics import comparable
+from scratchnet.ensembles import paths
 from scratchnet.layers import Conv2D, RandomAffine
 from scratchnet.models import Model
 

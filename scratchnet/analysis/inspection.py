@@ -10,10 +10,10 @@ from scratchnet.backend import Array, Step, batch_first, ceil_div, get_device, t
 from scratchnet.backend.workers import Shard
 from scratchnet.config import whole_number
 from scratchnet.engine import Batch, Engine, Examples, jobs
-from scratchnet.engine.branches import averaged, flattened
 from scratchnet.engine.outputs import Outputs
 from scratchnet.engine.stand_ins import is_traceable
 from scratchnet.engine.untraced import copied
+from scratchnet.ensembles import paths
 from scratchnet.layer_names import by_name
 from scratchnet.layers import Chain, Conv2D, Layer, RandomAffine
 from scratchnet.layers.base import Cache, Grads
@@ -113,9 +113,3 @@ class Probe:
             return kind.backward(layer, dy, cache, step)
 
         return type(kind.__name__, (kind,), {"forward": forward, "backward": backward, "traceable": traceable})
-
-
-def paths(model: Layer) -> list[list[Layer]]:
-    """The layers from input to output: one list, or one for each member of a final Ensemble or Average."""
-    *body, last = list(flattened(model)) or [Chain()]
-    return [[*body, *path] for member in averaged(last) for path in paths(member)] or [[*body, last]]

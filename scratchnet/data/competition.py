@@ -84,7 +84,7 @@ def read_competition(
             raise ValueError(f"{sets['train'].source}: it has no group column called {group_column!r}")
         like = train.images.shape[1:], preparation(style), label_column, group_column
         val, dig = (
-            _labelled(read_part(sets[part], part, *like), sets[part].source) if part in sets else None
+            labelled(read_part(sets[part], part, *like), sets[part].source) if part in sets else None
             for part in ("val", "dig")
         )
         if "test" not in sets:
@@ -112,10 +112,10 @@ def _read_training(
     """The training set, and the one decision on how pictures are prepared."""
     chosen: PixelStyle = {} if kind is None else {"pictures": one_of("pictures", kind, PICTURE_KINDS)}
     if isinstance(found, Table):
-        train = _labelled(read_set(found, shape, None, label_column, group_column), found.source)
+        train = labelled(read_set(found, shape, None, label_column, group_column), found.source)
         return train, pixel_style(train.images) | chosen
-    shape = _labelled(found, found.source).shape(shape, kind, LARGEST_SIDE)
-    train = _labelled(read_set(found, shape, Preparation(kind or "photos"), label_column), found.source)
+    shape = labelled(found, found.source).shape(shape, kind, LARGEST_SIDE)
+    train = labelled(read_set(found, shape, Preparation(kind or "photos"), label_column), found.source)
     style = {"centred": False} | pixel_style(train.images) | chosen | {"range": [0, 255]}
     if kind == "digits":
         style |= {"background": 0, "extent": DIGIT_EXTENT}
@@ -124,7 +124,7 @@ def _read_training(
     return train, style
 
 
-def _labelled(found: Found, source: Source) -> Found:
+def labelled(found: Found, source: Source) -> Found:
     if found.labels is None:
         raise ValueError(
             f"{source}: these images have no labels. A CSV needs a label column, which {LABEL_OPTION} can name; "

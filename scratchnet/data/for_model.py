@@ -38,7 +38,12 @@ def as_one_set(paths: Sequence[StrPath], sets: Sequence[ImageSet]) -> ImageSet:
 
 
 def read_like(
-    found: Table | Pictures, input_shape: Shape, style: PixelStyle | None, label_column: str | None, part: str = "train"
+    found: Table | Pictures,
+    input_shape: Shape,
+    style: PixelStyle | None,
+    label_column: str | None,
+    part: str = "train",
+    group_column: str | None = None,
 ) -> ImageSet:
     """One set, to match training images of this shape and style."""
     shape = image_shape(tuple((style or {}).get("shape", input_shape)))
@@ -48,7 +53,7 @@ def read_like(
             'Set model.pixel_style["shape"] = (height, width, channels), and save the model again'
         )
     try:
-        images = read_part(found, part, shape, preparation(style), label_column)
+        images = read_part(found, part, shape, preparation(style), label_column, group_column)
     except WrongShapeError as error:
         error.add_note("Here the training images set the shape, so these must have theirs.")
         raise

@@ -23,6 +23,11 @@ from scratchnet.names import name_array
 
 SAMPLE_SUBMISSION = re.compile(r"sample.?submission\.csv", re.IGNORECASE)
 TABLE_NAME = re.compile(r"\.(csv|tsv|npz|npy)(\.gz|\.zip)?$", re.IGNORECASE)
+BEFORE_PSEUDO_LABELS, TEST_PROBABILITIES = "before-pseudo-labels", "test_probabilities.csv"
+RUN_OUTPUTS = (  # that could be taken for data
+    *("checkpoints", BEFORE_PSEUDO_LABELS, "model.npz", TEST_PROBABILITIES),
+    *("history.csv", "epochs.csv", "validation.csv"),
+)
 
 _CSV_NAME = re.compile(r"\.[ct]sv(\.gz)?$", re.IGNORECASE)
 _LABEL_WORDS = {"label", "labels", "y", "target", "targets"}
@@ -201,7 +206,7 @@ def _pictures_under(folder: Source, prefix: str = "", depth: int = 4) -> dict[st
 
 def _contents(folder: Source) -> list[Source]:
     """Without what training runs have written there."""
-    own = ("checkpoints", "model.npz", "history.csv", "epochs.csv", "validation.csv") if _is_run(folder) else ()
+    own = RUN_OUTPUTS if _is_run(folder) else ()
     return [
         entry for entry in entries(folder) if entry.name not in own and not (entry.is_dir() and _holds_only_runs(entry))
     ]
@@ -212,7 +217,7 @@ def _is_run(folder: Source) -> bool:
 
 
 def _holds_only_runs(folder: Source) -> bool:
-    inside = [entry for entry in folder.iterdir() if entry.is_dir()]
+    inside = [entry for entry in folder.iterdir() if entry.is_dir() and entry.name != BEFORE_PSEUDO_LABELS]
     return (_is_run(folder) and len(inside) < 2) or (bool(inside) and all(map(_is_run, inside)))
 
 

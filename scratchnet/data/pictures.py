@@ -14,8 +14,9 @@ from PIL import ExifTags, Image, ImageOps
 from scratchnet.data import limits
 from scratchnet.data.image_set import ImageSet
 from scratchnet.data.ink import prepare_digit
-from scratchnet.data.sources import Source, blaming, open_bytes
+from scratchnet.data.sources import Source, blaming, open_bytes, readable
 from scratchnet.data.values import PICTURES_OPTION, SHAPE_OPTION, Shape, as_pixels
+from scratchnet.names import name_array
 from scratchnet.pixels import Preparation, background_clash, backgrounds
 
 DIGIT_SHAPE = (28, 28, 1)
@@ -56,7 +57,8 @@ class Pictures:
         for file in self.files:
             with _opened(file) as picture:
                 images.append(_prepared(picture, shape, preparation))
-        return ImageSet(np.stack(images), self.labels, self.ids, self.groups)
+        files = name_array([readable(str(file)) for file in self.files])
+        return ImageSet(np.stack(images), self.labels, self.ids, self.groups, files)
 
 
 def is_picture(file: Source) -> bool:

@@ -3,7 +3,6 @@
 import errno
 import gzip
 import io
-import os
 import zipfile
 import zlib
 from collections import defaultdict
@@ -115,9 +114,13 @@ def _names_by_folder(archive: zipfile.ZipFile) -> dict[str, list[str]]:
     return names
 
 
+def readable(path: str) -> str:
+    """Bytes that are not UTF-8 are spelled out, so that it can be printed and saved."""
+    return path.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
 def readable_name(source: Source) -> str:
-    """Bytes of the name that are not UTF-8 are spelled out, so that it can be printed and saved."""
-    return os.fsencode(source.name).decode(errors="backslashreplace") if isinstance(source, Path) else source.name
+    return readable(source.name)
 
 
 def entries(folder: Source) -> list[Source]:

@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -14,7 +15,11 @@ from scratchnet.data import (
     generated_digits,
     read_competition,
 )
+from scratchnet.data.layouts import found_sets
+from scratchnet.data.pictures import Pictures
 from scratchnet.experiments.run_folder import saved_settings
+from scratchnet.experiments.saved_start import load_start
+from scratchnet.pixels import image_shape, preparation
 from scratchnet.settings import Settings
 
 GENERATED_ROWS, GENERATED_TEST_ROWS = 10_000, 1_000
@@ -30,6 +35,8 @@ def given_data(settings: Settings) -> Competition | None:
     path = download_kannada() if settings.download else settings.data
     if path is None:
         return None
+    if settings.from_model:
+        settings = _as_the_model_takes(settings, path)
     read = partial(
         read_competition,
         path,
@@ -43,6 +50,18 @@ def given_data(settings: Settings) -> Competition | None:
         whole = read(pictures="photos")  # a run goes on with its pictures as it began with them
         return whole if begun.get("data") == data_digest(whole.train) else data
     return data
+
+
+def _as_the_model_takes(settings: Settings, path: Path) -> Settings:
+    """Pictures get the size and the preparation that the saved model knows, unless options say otherwise."""
+    with found_sets(path, settings.label_column, settings.group_column) as (_, sets):
+        if not isinstance(sets["train"], Pictures):
+            return settings
+    model = load_start(settings)
+    prepared, shape = preparation(model.pixel_style), image_shape(model.input_shape or ())
+    return replace(
+        settings, shape=settings.shape or shape, pictures=settings.pictures or (prepared.pictures if prepared else None)
+    )
 
 
 def data_digest(images: ImageSet) -> str:

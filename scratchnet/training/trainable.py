@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from scratchnet import losses, optimizers
 from scratchnet.config import only_defaults
 from scratchnet.layers import Graph
@@ -20,6 +22,7 @@ class Trainable(Graph):
         super().__init__(**kwargs)
         self.seed = seed_or_next(None)  # of the shuffling
         self.steps_taken = 0
+        self.trained_on: list[np.ndarray] = []  # for each network, hashes of the images that an Experiment gave it
         self.compiled = self.stop_training = self.run_eagerly = False
         self._mark = object()  # for its optimizer to know it by, without a reference cycle
 

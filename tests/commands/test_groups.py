@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from competitions import QUICKLY, bands, pixel_table, run
+from competitions import QUICKLY, bands, members, pixel_table, run
 
 import scratchnet as sn
 from scratchnet.analysis import accuracy_interval, group_accuracy
@@ -41,13 +41,13 @@ def test_folds_hold_out_each_writer_whole_and_the_report_scores_each(with_writer
     )
     table, model = pd.read_csv("out/validation.csv"), sn.load_model("out/model.npz")
     assert list(table["group"]) == list(WRITERS)
-    first = model.layers[0].members[0].predict(bands(60)[0], verbose=0)
+    first = members(model)[0].predict(bands(60)[0], verbose=0)
     in_first_fold = np.isclose(first, table.filter(like="p(").to_numpy(), rtol=1e-4, atol=0).all(axis=1)
     assert sorted(pd.Series(in_first_fold).groupby(WRITERS).mean()) == [0, 0, 1, 1, 1]
     metrics = json.loads(Path("out/metrics.json").read_text())
     assert "test_accuracy" not in metrics  # its writers were not taken for labels
     assert metrics["val_accuracy_interval"][0] <= metrics["val_accuracy"] <= metrics["val_accuracy_interval"][1]
-    assert all(text in Path("out/report.html").read_text("utf-8") for text in ("&lt;w3&gt;", "over 5 held-out"))
+    assert all(text in Path("out/report.html").read_text("utf-8") for text in ("&lt;w3&gt;", "over 5 held-out writers"))
 
 
 @pytest.mark.parametrize(

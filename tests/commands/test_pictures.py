@@ -120,6 +120,7 @@ def test_the_datas_own_validation_set_is_used_or_else_scored(capsys):
         "b/b4.png",
         "c/c2.png",
     ]
+    assert all(Path(file).parents[1] == Path("data/val") for file in pd.read_csv("out/validation.csv")["file"])
     run("train", "--data", "data", "--out", "folds", "--folds", 2, *BRIEFLY)
     assert "Accuracy on the data's own validation set" in capsys.readouterr().out
     Path("data/val/c").rename("data/val/d")

@@ -7,10 +7,8 @@ import sys
 import time
 from pathlib import Path
 
-import pandas as pd
 import pytest
-from competitions import QUICKLY, bands, run, write_competition, write_pictures
-from helpers import assert_same_weights
+from competitions import QUICKLY, assert_same_run, bands, refusal, run, write_competition, write_pictures
 from PIL import Image
 
 import scratchnet as sn
@@ -22,17 +20,6 @@ pytestmark = pytest.mark.usefixtures("no_report")
 
 def training(data, out, *extra):
     return ["train", "--data", str(data), "--out", out, "--epochs", "4", *QUICKLY, *extra]
-
-
-def assert_same_run(first, second):
-    assert_same_weights(sn.load_model(f"{first}/model.npz"), sn.load_model(f"{second}/model.npz"))
-    pd.testing.assert_frame_equal(pd.read_csv(f"{first}/history.csv"), pd.read_csv(f"{second}/history.csv"))
-
-
-def refusal(capsys, arguments):
-    with pytest.raises(SystemExit, match="1"):
-        run(*arguments)
-    return capsys.readouterr().err
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from competitions import EXAMPLES, QUICKLY, bands, pixel_table, run, write_competition
+from competitions import EXAMPLES, QUICKLY, bands, members, pixel_table, run, write_competition
 
 import scratchnet as sn
 from scratchnet.engine import Engine
@@ -60,13 +60,13 @@ def test_without_data_it_says_at_both_ends_that_the_digits_are_generated(no_repo
 def test_folds_are_saved_as_one_model_and_validate_every_row_once(no_report, data):
     run("train", "--data", data, "--out", "out", "--folds", 3, "--epochs", 2, *QUICKLY)
     model, images = sn.load_model("out/model.npz"), bands(60)[0]
-    members = [member.predict(images, verbose=0) for member in model.layers[0].members]
-    np.testing.assert_allclose(model.predict(images, verbose=0), np.mean(members, axis=0), atol=1e-6)
+    outputs = [member.predict(images, verbose=0) for member in members(model)]
+    np.testing.assert_allclose(model.predict(images, verbose=0), np.mean(outputs, axis=0), atol=1e-6)
     validation, metrics = pd.read_csv("out/validation.csv"), json.loads(Path("out/metrics.json").read_text())
     assert list(validation["row"]) == list(range(60))
     assert metrics["val_accuracy"] == (validation["label"] == validation["predicted"]).mean()
     assert metrics["blended_score"] == pytest.approx((7 * metrics["val_accuracy"] + metrics["dig_accuracy"]) / 8)
-    from_member = np.isclose(members, validation.filter(like="p(").to_numpy(), rtol=1e-4, atol=0).all(axis=2)
+    from_member = np.isclose(outputs, validation.filter(like="p(").to_numpy(), rtol=1e-4, atol=0).all(axis=2)
     assert from_member.sum(axis=1).tolist() == [20, 20, 20]
     history = pd.read_csv("out/history.csv")
     means = history.groupby("epoch")["val_accuracy"].mean()
@@ -121,7 +121,7 @@ def test_finished_folds_keep_no_working_memory(data):
         before = sum(type(each) is Engine for each in gc.get_objects())
         with sn.experiments.Experiment(settings, sn.experiments.given_data(settings)) as experiment:
             model = experiment.train()
-        assert len(model.layers[0].members) == 3
+        assert len(members(model)) == 3
         assert sum(type(each) is Engine for each in gc.get_objects()) == before
     finally:
         gc.enable()
