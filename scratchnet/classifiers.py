@@ -48,6 +48,8 @@ def blend(models: Sequence[Model]) -> Model:
     for number, model in enumerate(models, 1):
         if model.input_shape != first.input_shape:
             raise ValueError(f"Model {number} takes images of {model.input_shape}, but model 1 {first.input_shape}.")
+        if model.output_shape != first.output_shape:
+            raise ValueError(f"Model {number} has the classes {class_names(model)}, but model 1 {class_names(first)}.")
         if (preparation(model.pixel_style) is None) != (preparation(first.pixel_style) is None):
             raise ValueError(f"Of models 1 and {number}, only one has a pixel_style that says what input it takes.")
         if not up_to_logits(model):

@@ -85,7 +85,7 @@ class Results:
                 f"right answers on {count:,} images, each by the fold that left it out",
             )
         yield title, f"{metrics['val_accuracy']:.2%}", meaning + ", before the refit" * self.settings["refit"]
-        if self.by_group is not None:
+        if self.by_group is not None and len(self.by_group) > 1:
             title = f"95% interval over {len(self.by_group)} held-out {self.group_word}s"
             interval = "{:.2%} to {:.2%}".format(*metrics["val_accuracy_interval"])
             yield title, interval, f"where the accuracy over many such {self.group_word}s is likely to lie"

@@ -110,7 +110,7 @@ class Plan:
         if self.data.val is not None and self.validation.rows is self.data.train:
             yield "The data's own validation set is scored only at the end."
         if added := sum(len(rows.images) for rows, _ in self._also):
-            yield f"--also adds {added:,} images to training, but for any that a fold validates on."
+            yield f"--also adds {added:,} images to training, less any copies of validation images."
 
     def _check_data(self) -> None:
         data = self.data

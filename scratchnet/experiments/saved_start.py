@@ -8,7 +8,6 @@ import numpy as np
 from scratchnet.classifiers import class_names, load_classifier
 from scratchnet.engine.logits import up_to_logits
 from scratchnet.ensembles import networks, spelled_out
-from scratchnet.experiments.rows import NO_PRINTS
 from scratchnet.experiments.validation import Validation
 from scratchnet.layers import Chain, Dense, Graph, Input, Layer
 from scratchnet.models import Model
@@ -18,6 +17,7 @@ from scratchnet.settings import Settings
 from scratchnet.utils import seeded
 
 FROM_RATE = 0.2  # as a share of the recipe's, whose own would undo what the model has learnt
+AND_OTHERS = np.zeros(1, np.uint64)  # among a network's fingerprints: it has also seen images that are not recorded
 
 
 def load_start(settings: Settings) -> Model:
@@ -33,8 +33,10 @@ class SavedStart:
     def __init__(self, settings: Settings) -> None:
         self.path, self.model = settings.from_model, load_start(settings)
         self._networks = networks(self.model)
-        self.knows_its_rows = len(self.model.trained_on) == len(self._networks)
-        self._seen = self.model.trained_on if self.knows_its_rows else [NO_PRINTS] * len(self._networks)
+        self._seen = self.model.trained_on
+        if len(self._seen) != len(self._networks):
+            self._seen = [np.concatenate([AND_OTHERS, *self._seen])] * len(self._networks)
+        self.knows_its_rows = not any(AND_OTHERS in seen for seen in self._seen)
         self._chosen = {0: 0}  # the network that each fold starts from; fold 0 is the refit
 
     def check_images(self, images: np.ndarray) -> None:

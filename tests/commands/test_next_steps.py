@@ -19,7 +19,7 @@ from competitions import (
     write_competition,
     write_pictures,
 )
-from helpers import SPARSE, assert_same_weights
+from helpers import assert_same_weights
 
 import scratchnet as sn
 from scratchnet import layers
@@ -259,6 +259,8 @@ def test_other_classes_get_a_new_head_in_which_known_ones_keep_their_weights(fit
     assert model.class_names == ["bottom", "middle", "top"]
     assert_same_weights(model, fits[0]["model"])
     assert "does not record which images" in capsys.readouterr().out.splitlines()[-1]
+    train("later", "--from", "out", epochs=1)
+    assert "does not record which images" in capsys.readouterr().out
 
 
 def test_pictures_are_read_as_the_saved_model_takes_them_and_own_layers_are_found(data, capsys):
@@ -281,6 +283,14 @@ def test_a_loaded_run_shows_its_layers_and_still_averages_its_views(data, fits, 
     views = [fits[0]["model"].predict(each, verbose=0) for each in (images, layers.Affine(zoom=0.05)(images))]
     np.testing.assert_allclose(model.predict(images, verbose=0), np.mean(views, axis=0), atol=1e-5)
     assert sn.Model(model.input, model.get_layer("dense").output).predict(images, verbose=0).shape == (3, 8)
+
+
+def test_the_gpu_goes_on_from_a_model_with_views_and_pseudo_labels(gpu, data):
+    train("first", recipe="cycling", epochs=2)
+    metrics = train(
+        "out", "--from", "first", "--pseudo-label", "--lr", 0.05, "--device", gpu, recipe="cycling", epochs=1
+    )
+    assert (metrics["val_accuracy"], len(pd.read_csv("out/history.csv"))) == (1, 2)
 
 
 def test_flips_and_class_weights_through_python(fits):
@@ -323,7 +333,6 @@ def test_a_blend_weighs_its_models_equally_and_compare_sets_them_side_by_side(da
 def test_models_that_disagree_are_not_blended(capsys, side, activation, changes, message):
     for name, size, last, own in (("a.npz", 2, "softmax", {}), ("b.npz", side, activation, changes)):
         model = sn.Sequential([sn.Input((size, size, 1)), layers.Flatten(), layers.Dense(2, last)])
-        model.compile("adam", SPARSE)
         vars(model).update({"class_names": ["a", "b"], "pixel_style": {"pictures": "photos", "range": [0, 255]}} | own)
         model.save(name)
     assert message in refusal(capsys, ["blend", "a.npz", "b.npz", "--out", "blend.npz"])
