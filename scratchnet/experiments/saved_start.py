@@ -85,7 +85,9 @@ class SavedStart:
 
     def _new_head(self, old: Dense, names: np.ndarray) -> Dense:
         """A class that the old head had keeps its weights."""
-        head = Dense(**dict(old.get_config(), units=len(names), activation="softmax", trainable=True))
+        config = old.get_config()
+        config.update(units=len(names), activation="softmax", trainable=True)
+        head = Dense(**config)
         head.connect(old.input_shape or ())
         known = list(map(str, class_names(self.model))) if old.units > 1 else []
         weights = head.get_weights()
