@@ -88,7 +88,7 @@ def test_data_too_large_for_the_card_streams_to_the_same_result(double, monkeypa
 
 def test_running_out_of_memory_names_a_batch_size_that_fits(double, monkeypatch):
     monkeypatch.setattr("scratchnet.backend.cuda.cublas.WORKSPACE_BYTES", 1)
-    monkeypatch.setattr(card.spec, "free_bytes", 100_000)
+    monkeypatch.setattr(card.spec, "free_bytes", 200_000)
     model = small_cnn(device="gpu")
     with pytest.raises(MemoryError, match="--batch-size 32"):
         model.fit(*blobs(), 64, verbose=0)

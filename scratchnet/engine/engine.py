@@ -81,11 +81,11 @@ class Engine:
     def inference_batch_size(self) -> int:
         """Small batches stay in the cache, but every worker reads and transforms the weights for each."""
         values = min(self.device.inference_values + 3 * self._weights, MOST_INFERENCE_VALUES)
-        values = values * min(self._cores, MOST_FULL_SHARES) // self._cores
         rows = min(max(values // max(self._sizes), 1), 1024)
         if self._is_eager:
             return min(rows, EAGER_BATCH_SIZE)
-        return self._cores * (rows // 16 * 16 or rows)  # whole vector registers
+        rows = rows // 16 * 16 or rows  # whole vector registers
+        return self._cores * max(rows * min(self._cores, MOST_FULL_SHARES) // self._cores, 1)
 
     def test(self, batch: Batch, loss: Loss) -> Array:
         """(1, 1 + metrics): the sums of the losses and of each metric."""

@@ -90,7 +90,7 @@ class Planner:
             start = place - (is_ours and _keeps_order(conv.activation))
             run = [*done[start:], layer]
             if type(layer) is MaxPooling2D and start < len(done) and self._agree(run, _matches_plain):
-                done[start:] = _reordered(run, fast and fast.choose)
+                done[start:] = _reordered(run, fast.choose if is_ours else None)
             else:
                 done.append(layer)
         return done

@@ -1,4 +1,3 @@
-import tracemalloc
 from itertools import combinations
 
 import numpy as np
@@ -30,11 +29,6 @@ def test_batch_norm_on_large_images_needs_no_image_of_partial_sums(workers):
     model = sn.Sequential([sn.Input((128, 256, 8)), layers.BatchNormalization(), layers.GlobalAveragePooling2D()])
     model.compile("sgd", "mse")
     x = np.ones((16, 128, 256, 8), np.float32)
-    tracemalloc.start()
     model.train_on_batch(x, x[:, 0, 0])
-    held = tracemalloc.get_traced_memory()[0]
-    tracemalloc.stop()
     with model.engine() as engine:
-        assert (
-            held - engine._crew._devices[0].arena(1).nbytes < 1.5 * x.nbytes
-        )  # its copy of the batch, and little more
+        assert sum(scratch.nbytes for scratch in engine._crew._devices[0]._own.values()) < x.nbytes / 4

@@ -27,6 +27,7 @@ def path(optimizer, gradients, start=0.0):
         (optimizers.SGD(0.1, momentum=0.5, nesterov=True), [-0.15, -0.325, -0.5125]),
         (optimizers.RMSprop(0.1), -0.1 * np.cumsum(np.array([0.1, 0.19, 0.271]) ** -0.5)),
         (optimizers.Adam(0.1), [-0.1, -0.2, -0.3]),
+        (optimizers.Muon(0.1), [-0.1, -0.2, -0.3]),
     ],
 )
 def test_steps_under_a_constant_gradient(optimizer, expected):
@@ -37,6 +38,17 @@ def test_amsgrad_remembers_a_large_gradient():
     plain, ams = (path(optimizers.Adam(beta_1=0, beta_2=0.5, amsgrad=on), [10.0] + [1.0] * 30) for on in (False, True))
     assert np.diff(plain)[-1] == pytest.approx(-1e-3, rel=1e-3)
     assert np.diff(ams)[-1] == pytest.approx(-1e-3 / 50**0.5, rel=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(3, 3, 2, 4), (4, 18)])
+def test_muon_moves_a_kernel_about_equally_far_in_every_direction_of_its_gradient(shape):
+    optimizer, step, w = optimizers.Muon(1.0), solo_step(1, np.float64), np.zeros(shape)
+    left, _, right = np.linalg.svd(normal(*shape, dtype=np.float64).reshape(-1, shape[-1]), full_matrices=False)
+    g = (left * [100, 30, 3, 1] @ right).reshape(shape)
+    optimizer.apply(w, g, list(np.zeros((2, *shape))), optimizer.rates(np.ones(1), np.ones(1), step), step)
+    along = left.T @ -w.reshape(-1, shape[-1]) @ right.T / (0.2 * 18**0.5)
+    np.testing.assert_allclose(along, np.diag(np.diag(along)), atol=1e-9)
+    np.testing.assert_allclose(np.diag(along), 0.92, atol=0.25)
 
 
 def test_adamw_shrinks_weights_without_a_gradient():
@@ -135,6 +147,7 @@ def test_centered_rmsprop_keeps_its_mean_when_momentum_is_switched():
         optimizers.Adadelta(1.0, clipvalue=0.01),
         optimizers.Adamax(),
         optimizers.Nadam(),
+        optimizers.Muon(0.01),
         optimizers.RMSprop(momentum=0.5, centered=True),
         optimizers.SGD(0.5, global_clipnorm=0.1),
     ],
