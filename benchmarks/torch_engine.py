@@ -96,7 +96,7 @@ class Branches(nn.Module):
 
 
 def torch_twin(model: sn.Sequential) -> nn.Sequential:
-    """It takes (N, C, H, W) and gives logits. To its advantage it has no RandomAffine, and pools before its ReLUs."""
+    """It takes (N, C, H, W) and gives logits. To its advantage it does not augment, and pools before its ReLUs."""
     modules: list[nn.Module] = []
     for module in (module for layer in model.layers for module in _modules(layer)):
         pools_first = isinstance(module, nn.MaxPool2d) and isinstance(modules[-1], nn.ReLU | nn.LeakyReLU)
@@ -155,7 +155,7 @@ def _modules(layer: layers.Layer) -> Iterator[nn.Module]:
             yield Lambda(lambda x: x * scale)
         case layers.UnitNormalization():
             yield Lambda(lambda x: x / torch.linalg.vector_norm(x, dim=(1, 2, 3), keepdim=True))
-        case layers.Identity() | layers.Softmax() | layers.RandomAffine():
+        case layers.Identity() | layers.Softmax() | layers.RandomAffine() | layers.RandomLines():
             pass
         case _:
             raise ValueError(f"No PyTorch twin for {type(layer).__name__}.")

@@ -117,9 +117,9 @@ class _Graph:
                 return self.op("Add", self.layer(layer.body, x), self.layer(layer.shortcut, x))
             case layers.Affine():
                 return self._resampled(layer, x)
-            case (
-                layers.Identity() | layers.Dropout() | layers.RandomAffine() | layers.RandomFlip() | RandomResampling()
-            ):
+            case layers.Identity() | layers.Dropout() | layers.RandomAffine() | RandomResampling():
+                return x
+            case layers.RandomFlip() | layers.RandomLines():
                 return x
         raise ValueError(f"Cannot export the layer {layer.name}: {type(layer).__name__} has no ONNX form.")
 

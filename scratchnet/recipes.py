@@ -22,16 +22,16 @@ from scratchnet.layers import (
     MaxPooling2D,
     RandomAffine,
     RandomFlip,
+    RandomLines,
     ReLU,
     Rescaling,
-    Residual,
     SpatialDropout2D,
     UnitNormalization,
     ZeroPadding2D,
 )
 from scratchnet.losses import SparseCategoricalCrossentropy
 from scratchnet.models import Sequential
-from scratchnet.optimizers import Adam, LearningRate, Optimizer, RMSprop
+from scratchnet.optimizers import Adam, LearningRate, Muon, Optimizer, RMSprop
 from scratchnet.optimizers.schedules import CosineDecay, LearningRateSchedule, OneCycle
 
 LONGEST_SIDE = 64  # larger images are shrunk: the first dense layer grows with their area
@@ -99,25 +99,23 @@ def sprint() -> list[Layer]:
 
 
 def quick() -> list[Layer]:
-    """Four narrow convolutions: most of the accuracy in about a minute."""
-    stack: list[Layer] = [RandomAffine(rotation=11, shift=0.11, zoom=0.2, shear=9)]
-    for filters, size, pool in [(32, 5, True), (64, 3, True), (96, 3, False), (128, 3, True)]:
-        stack += normalized(Conv2D(filters, size, padding="same", use_bias=False), pool=pool)
-    return [*stack, Flatten(), *normalized(Dense(128, use_bias=False))]
+    """Five narrow convolutions: most of the accuracy in about a minute."""
+    return for_new_writers([24], [40, 48], [64, 96])
 
 
 def champion() -> list[Layer]:
-    """Twice as wide as quick, with residual blocks."""
-    stack: list[Layer] = [RandomAffine(rotation=11, shift=0.11, zoom=0.2, shear=9)]
-    for filters, size in [(64, 5), (128, 3)]:
-        stack += normalized(Conv2D(filters, size, padding="same", use_bias=False), pool=True)
-        stack.append(Residual(normalized(Conv2D(filters, 3, padding="same", use_bias=False))))
-    return [
-        *stack,
-        *normalized(Conv2D(256, 3, padding="same", use_bias=False), pool=True),
-        Flatten(),
-        *normalized(Dense(256, use_bias=False)),
-    ]
+    """Six wider ones. Several such networks together do better than one large one."""
+    return for_new_writers([32], [64, 64, 64], [128, 128])
+
+
+def for_new_writers(*stages: list[int]) -> list[Layer]:
+    """Strong distortions, and then convolutions with these numbers of filters. Each stage ends by halving the image."""
+    stack: list[Layer] = [RandomAffine(rotation=20, shift=0.2, zoom=0.5, shear=25), RandomLines()]
+    for stage, widths in enumerate(stages):
+        for place, filters in enumerate(widths, 1):
+            conv = Conv2D(filters, 3 if stage else 5, padding="same", use_bias=False)
+            stack += normalized(conv, pool=place == len(widths))
+    return [*stack, Flatten(), *normalized(Dense(128, use_bias=False))]
 
 
 def normalized(layer: Layer, *, pool: bool = False) -> list[Layer]:
@@ -225,15 +223,14 @@ def cosine(peak: float, steps: int) -> CosineDecay:
     return CosineDecay(peak / 50, steps - steps // 10, warmup_target=peak, warmup_steps=steps // 10)
 
 
-_for_new_writers = partial(
+_with_muon = partial(
     Recipe,
     smallest_side=8,
-    optimizer=Adam,
-    learning_rate=0.01,
+    optimizer=partial(Muon, ns_steps=3, weight_decay=0.05),
     batch_size=128,
     cycle=cosine,
-    label_smoothing=0.02,
-    views=({"zoom": -0.1}, {"zoom": 0.1}),
+    label_smoothing=0.1,
+    views=({"zoom": -0.1}, {"zoom": -0.2}),
 )
 RECIPES = {
     recipe.name: recipe
@@ -253,8 +250,8 @@ RECIPES = {
             cycle=OneCycle,
             label_smoothing=0.1,
         ),
-        _for_new_writers(quick, epochs=8),
-        _for_new_writers(champion, epochs=12, folds=5),
+        _with_muon(quick, learning_rate=0.03, epochs=4),
+        _with_muon(champion, learning_rate=0.02, epochs=14, folds=5),
     ]
 }
 

@@ -112,6 +112,7 @@ LAYERS = {name: case(kind, either) for name, kind in layers.BUILT_IN.items() if 
     "LayerNormalization": case(layers.LayerNormalization, either, center=st.booleans(), scale=st.booleans())
     | case(layers.LayerNormalization, images, st.sampled_from([1, -2, (1, 2), (3, 1), (1, 2, 3)])),
     "RandomFlip": case(layers.RandomFlip, images, st.sampled_from(["horizontal", "horizontal_and_vertical"])),
+    "RandomLines": case(layers.RandomLines, images, st.sampled_from([0.5, 0.99])),
     "RandomRotation": case(layers.RandomRotation, images, factors, fill_modes),
     "RandomTranslation": case(layers.RandomTranslation, images, factors, factors, fill_modes, interpolations),
     "RandomZoom": case(layers.RandomZoom, images, factors, st.none() | factors, fill_modes),

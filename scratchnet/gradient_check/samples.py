@@ -22,7 +22,7 @@ def one_of_each() -> list[layers.Layer]:
         *(layers.Affine(10, 0.1, 0.1), layers.Residual(layers.Dense(2)), layers.BatchNormalization(trainable=False)),
         *(layers.DepthwiseConv2D(3, 2, "same", 2), layers.DepthwiseConv2D(2), layers.SeparableConv2D(3, 2)),
         *(layers.UpSampling2D(interpolation="bilinear"), layers.Resizing(4, 9)),
-        layers.Conv2DTranspose(3, 3, 2, "same"),
+        *(layers.Conv2DTranspose(3, 3, 2, "same"), layers.RandomLines(0.99)),
         *(layers.RandomRotation(0.1), layers.RandomTranslation(0.2, 0.2), layers.RandomZoom(0.2), layers.ReLU(1)),
         layers.TestTimeAugmentation(layers.Dense(2), [layers.Affine(zoom=0.1)]),
         layers.Ensemble([layers.Dense(2), layers.Dense(2)]),

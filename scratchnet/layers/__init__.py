@@ -15,7 +15,14 @@ from scratchnet.layers.activations import (
     Swish,
     Tanh,
 )
-from scratchnet.layers.augmentation import RandomAffine, RandomFlip, RandomRotation, RandomTranslation, RandomZoom
+from scratchnet.layers.augmentation import (
+    RandomAffine,
+    RandomFlip,
+    RandomLines,
+    RandomRotation,
+    RandomTranslation,
+    RandomZoom,
+)
 from scratchnet.layers.base import Layer
 from scratchnet.layers.chain import Chain, InferenceMode
 from scratchnet.layers.conv import Conv2D

@@ -157,3 +157,33 @@ class RandomFlip(Layer):
     def backward(self, dy: Array, cache: Cache, step: Step) -> tuple[Array, Grads]:
         """A flip undoes itself, and one step always draws the same flips."""
         return self.forward(dy, step)[0], {}
+
+
+class RandomLines(Layer):
+    """While training, draws a line of `value` near one edge of a share `rate` of the images, as ruled paper leaves."""
+
+    takes_images = augments = True
+    saved_attributes = ("seed",)
+
+    def __init__(self, rate: float = 0.15, value: float = 1.0, seed: int | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.rate, self.value = number("rate", rate, below=1), number("value", value, least=-math.inf)
+        self.seed = seed_or_next(seed)
+
+    def forward(self, x: Array, step: Step) -> tuple[Array, Cache]:
+        if not step.training:
+            return x, 0
+        xp, (chance, place, length) = step.xp, step.uniform(self.seed, (x.shape[2], 3)).T
+        rows, columns = (xp.arange(side, dtype=step.dtype) - (side - 1) / 2 for side in x.shape[:2])  # from the centre
+        rows, columns = rows[:, None, None], columns[:, None]
+        place = (xp.sign(place - 0.5) + 2 * place - 1) / 4  # in the outer quarters, as a fraction of the side
+
+        def line(across: Array, along: Array, is_drawn: Array) -> Array:
+            reached = abs(along) < (1 + length) / 4 * len(along)
+            return xp.clip(1.2 - abs(across - place * (len(across) - 1)), 0, 1) * is_drawn * reached  # (H, W, N)
+
+        cover = line(rows, columns, chance < self.rate / 2) + line(columns, rows, chance > 1 - self.rate / 2)
+        return x + cover[..., None] * (self.value - x), cover[..., None]
+
+    def backward(self, dy: Array, cover: Cache, step: Step) -> tuple[Array, Grads]:
+        return dy * (1 - cover), {}

@@ -75,7 +75,7 @@ def test_devices_gives_the_cpu_half_with_no_card_no_pytorch_and_no_resource_modu
     assert numbers_in_rows(printed) == [1] * 6
 
 
-def test_pytorch_joins_devices_even_for_residual_blocks(tmp_path):
+def test_pytorch_joins_devices_for_the_recipes(tmp_path):
     printed = run_tiny(BENCHMARKS / "devices.py", tmp_path, "champion", CUDA_VISIBLE_DEVICES="")
     assert numbers_in_rows(printed) == [2] * 2 + [1] * 4
 

@@ -144,3 +144,14 @@ def test_bad_arguments_are_explained(make, message):
 def test_an_argument_that_is_not_implemented_raises():
     with pytest.raises(ValueError, match="groups"):
         layers.Conv2D(4, 3, groups=2)
+
+
+def test_lines_are_thin_lie_near_an_edge_and_mark_a_share_of_the_images():
+    blank, layer = np.zeros((1000, 28, 20, 1), np.float32), layers.RandomLines(0.4, value=255, seed=1)
+    drawn = run_layer(layer, blank)[0][..., 0]
+    marked = drawn[drawn.any(axis=(1, 2))] > 0
+    heights, widths = marked.any(axis=2).sum(axis=1), marked.any(axis=1).sum(axis=1)
+    assert (len(marked) / 1000, np.mean(heights > widths)) == pytest.approx((0.4, 0.5), abs=0.06)
+    assert (np.minimum(heights, widths).max(), np.maximum(heights, widths).min(), drawn.max()) == (3, 10, 255)
+    assert not drawn[:, 9:19, 7:13].any()
+    assert not run_layer(layer, blank, training=False)[0].any()
