@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,14 @@ def _ghosts(bits: int) -> tuple[np.ndarray, int]:
     return (ghosts := np.empty(1 << bits, np.uint8)), ghosts.ctypes.data
 
 
+@lru_cache(maxsize=1 << 12)
+def _layout(shape: Shape, steps: Shape | None) -> tuple[int, Shape, bool]:
+    """The number of values, the steps with 0 for an axis of one, and whether those leave no gaps."""
+    dense = tuple(math.prod(shape[axis + 1 :]) * (length > 1) for axis, length in enumerate(shape))
+    steps = dense if steps is None else tuple(s * (n > 1) for s, n in zip(steps, shape, strict=True))
+    return math.prod(shape), steps, steps == dense
+
+
 @dataclass(eq=False)
 class Op:
     kind: str
@@ -52,10 +60,8 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __init__(self, trace: "Trace", memory: Memory, shape: Shape, steps: Shape | None = None, offset: int = 0):
         self.trace, self.memory, self.dtype = trace, memory, memory.dtype
-        self.shape, self.ndim, self.size, self.offset = shape, len(shape), math.prod(shape), offset
-        dense = tuple(math.prod(shape[axis + 1 :]) * (length > 1) for axis, length in enumerate(shape))
-        self.steps = dense if steps is None else tuple(s * (n > 1) for s, n in zip(steps, shape, strict=True))
-        self.is_dense = self.steps == dense
+        self.shape, self.ndim, self.offset = shape, len(shape), offset
+        self.size, self.steps, self.is_dense = _layout(shape, steps)
         self.is_whole = self.is_dense and self.size == memory.size
 
     @property
