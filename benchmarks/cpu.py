@@ -14,7 +14,8 @@ import scratchnet as sn
 from scratchnet.tables import text_table
 
 EAGER = ["PyTorch", "PyTorch channels-last"]
-PEERS = {"eager": EAGER, "all": [*EAGER, "PyTorch channels-last compiled", "Keras", "ONNX Runtime"]}
+FASTEST = [*EAGER, "ONNX Runtime"]
+PEERS = {"eager": EAGER, "fastest": FASTEST, "all": [*FASTEST, "PyTorch channels-last compiled", "Keras"]}
 PASS_WORK = 4e10  # multiply-adds forward
 
 
