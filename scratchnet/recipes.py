@@ -100,17 +100,24 @@ def sprint() -> list[Layer]:
 
 def quick() -> list[Layer]:
     """Five narrow convolutions: most of the accuracy in about a minute."""
-    return for_new_writers([24], [40, 48], [64, 96])
+    return in_stages([24], [40, 48], [64, 96])
 
 
 def champion() -> list[Layer]:
     """Six wider ones. Several such networks together do better than one large one."""
-    return for_new_writers([32], [64, 64, 64], [128, 128])
+    return in_stages([32], [64, 64, 64], [128, 128])
 
 
-def for_new_writers(*stages: list[int]) -> list[Layer]:
-    """Strong distortions, and then convolutions with these numbers of filters. Each stage ends by halving the image."""
-    stack: list[Layer] = [RandomAffine(rotation=20, shift=0.2, zoom=0.5, shear=25), RandomLines()]
+def for_new_writers(steps: int) -> list[Layer]:
+    """Strong distortions, or weaker ones if there are too few steps to learn from those."""
+    strength = min(max(steps / 1500, 0.4), 1)
+    distortion = RandomAffine(rotation=20 * strength, shift=0.2 * strength, zoom=0.5 * strength, shear=25 * strength)
+    return [distortion, RandomLines()]
+
+
+def in_stages(*stages: list[int]) -> list[Layer]:
+    """Convolutions with these numbers of filters. Each stage ends by halving the image."""
+    stack: list[Layer] = []
     for stage, widths in enumerate(stages):
         for place, filters in enumerate(widths, 1):
             conv = Conv2D(filters, 3 if stage else 5, padding="same", use_bias=False)
@@ -146,6 +153,7 @@ class Recipe:
     label_smoothing: float = 0.0
     folds: int | None = None
     views: tuple[dict[str, Any], ...] = ()  # arguments of Affine, for test-time augmentation
+    augmentation: Callable[[int], list[Layer]] | None = None  # before the body, from the number of steps
     flip: str | None = None  # the mode of a RandomFlip before the body
     title: str | None = None  # in place of the body's name
 
@@ -166,6 +174,7 @@ class Recipe:
         stack = [
             Rescaling(1 / brightest),
             *self._resizing(image_shape),
+            *(self.augmentation(self._steps(rows)) if self.augmentation else []),
             *self.body(),
             Dense(classes, activation="softmax"),
         ]
@@ -176,9 +185,9 @@ class Recipe:
         lacks_flip = self.flip and not any(isinstance(each, RandomFlip) and each.mode == self.flip for each in stack)
         flips = [RandomFlip(self.flip)] if self.flip and lacks_flip else []
         model = Sequential([Input(image_shape), *flips, *stack], device=device, name=self.name)
-        steps = self.epochs * -(-rows // self.batch_size)
-        optimizer = self.optimizer(self.cycle(self.learning_rate, steps) if self.cycle else self.learning_rate)
-        model.compile(optimizer, SparseCategoricalCrossentropy(label_smoothing=self.label_smoothing), ["accuracy"])
+        rate = self.cycle(self.learning_rate, self._steps(rows)) if self.cycle else self.learning_rate
+        loss = SparseCategoricalCrossentropy(label_smoothing=self.label_smoothing)
+        model.compile(self.optimizer(rate), loss, ["accuracy"])
         return model
 
     def suited_to(self, rows: int) -> "Recipe":
@@ -198,6 +207,9 @@ class Recipe:
             return []
         keep_best = EarlyStopping(self.monitor, patience=self.patience, restore_best_weights=True, verbose=verbose)
         return [self.schedule(), keep_best] if self.schedule else [keep_best]
+
+    def _steps(self, rows: int) -> int:
+        return self.epochs * math.ceil(rows / self.batch_size)
 
     def _resizing(self, image_shape: Shape) -> list[Layer]:
         factor, sides = shrinking(image_shape)
@@ -230,6 +242,7 @@ _with_muon = partial(
     batch_size=128,
     cycle=cosine,
     label_smoothing=0.1,
+    augmentation=for_new_writers,
     views=({"zoom": -0.1}, {"zoom": -0.2}),
 )
 RECIPES = {
@@ -251,7 +264,7 @@ RECIPES = {
             label_smoothing=0.1,
         ),
         _with_muon(quick, learning_rate=0.03, epochs=4),
-        _with_muon(champion, learning_rate=0.02, epochs=14, folds=5),
+        _with_muon(champion, learning_rate=0.02, epochs=15, folds=5),
     ]
 }
 

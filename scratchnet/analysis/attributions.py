@@ -21,7 +21,8 @@ from scratchnet.layers import Activation, BatchNormalization, Chain, Conv2D, Gra
 from scratchnet.models import Model
 from scratchnet.utils import class_indices
 
-CLASSES_AT_ONCE = 10
+MOST_CLASSES_AT_ONCE = 10  # which share one forward pass
+IMAGES_PER_CLASS = 4  # that repay tracing one more backward pass
 
 
 @dataclass(frozen=True)
@@ -67,11 +68,12 @@ def shap_values(
     offsets = (rng.permutation(len(background)) + 0.5) / len(background)
     along = ((np.arange(rounds)[:, None] + offsets) / rounds).reshape(-1, *[1] * (x.ndim - 1))
     values = np.zeros((len(x), len(chosen), *x.shape[1:]))
+    at_once = min(ceil_div(len(x), IMAGES_PER_CLASS), MOST_CLASSES_AT_ONCE)
     with model.engine() as engine:
         for row, image in enumerate(x.astype(np.float64)):
             for batch in even_runs(len(source), engine.inference_batch_size):
                 towards = image - background[source[batch]]
-                for part in even_runs(len(chosen), CLASSES_AT_ONCE):
+                for part in even_runs(len(chosen), at_once):
                     upstream = (chosen[part, None] == np.arange(output_shape[0]))[None].repeat(len(towards), axis=0)
                     points = Batch(Examples(image - along[batch] * towards, upstream))
                     gradients = to_host(engine.run(_InputGradients(logits), points)[0])

@@ -92,3 +92,9 @@ def test_an_edited_batch_norm_is_not_folded(monkeypatch):
     model, x = normalized_and_pooled(CONVOLUTIONS["Conv2D"]())
     with pytest.warns(UserWarning, match="Conv2D and BatchNormalization has been changed"):
         np.testing.assert_allclose(model.predict(x, verbose=0), run_layer(model, x, training=False)[0], atol=1e-10)
+
+
+def test_pooling_follows_a_depthwise_convolution_and_its_relu():
+    stack = [sn.Input((8, 8, 2)), layers.DepthwiseConv2D(3), layers.ReLU(), layers.MaxPooling2D()]
+    model, x = sn.Sequential(stack), normal(2, 8, 8, 2)
+    np.testing.assert_allclose(model.predict(x, verbose=0), run_layer(model, x)[0], atol=1e-5)

@@ -17,7 +17,7 @@ def test_estimator_checks(estimator, check):
 
 
 def test_the_defaults_score_well_on_load_digits():
-    assert cross_val_score(CNNClassifier(random_state=0), *load_digits(return_X_y=True), cv=3).mean() > 0.93
+    assert cross_val_score(CNNClassifier(random_state=0), *load_digits(return_X_y=True), cv=3).mean() > 0.96
 
 
 def test_a_parallel_grid_search_over_a_pipeline_finds_the_rate_that_learns():
