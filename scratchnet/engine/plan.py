@@ -139,7 +139,7 @@ def _matches_plain(layers: list[Layer], settings: tuple[Any, ...]) -> bool:
     plain = results(tiny, x, dy, solo_step(3, np.float64, training=True))
     if (key := (settings, *(each.tobytes() for each in plain))) not in _agreed:
         shard = TracedShard(Shard(get_device("cpu"), range(3), 3))
-        shard.device.cache_bytes = 1 if layers[1:] else shard.device.cache_bytes  # so that pooling meets several bands
+        shard.device.cache_bytes = 1  # so that there are several bands
         planned = shard.stand_in(tiny).layers
         planned = _reordered(planned, no_transform) if layers[1:] else [_substitute(planned[0], None, no_transform)]
         traced = results(Chain(planned), shard.stand_in(x), shard.stand_in(dy), Step(shard, np.float64, training=True))

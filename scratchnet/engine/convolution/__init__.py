@@ -86,7 +86,8 @@ class ThenPooled(NamedTuple):
 
     def backward(self, dy: Array, cache: Cache, step: Step) -> tuple[Array, Array]:
         convolved, pooled = cache
-        return self.fast.backward(self.pool.backpropagate(dy, pooled, step), convolved, step)
+        dx, dkernel = self.fast.backward(self.pool.backpropagate(dy, pooled, step), convolved, step)
+        return dx, dkernel
 
 
 def substitute_for(layer: Layer) -> Any:
