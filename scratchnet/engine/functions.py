@@ -142,9 +142,7 @@ def _pad(trace: Trace, x: Traced, pad_width: Any, mode: str = "constant", *, con
         return x.copy()
     out, borders = trace.empty(shape, x.dtype), list[Any]([...])
     if x.size * x.dtype.itemsize > trace.device.cache_bytes:  # or else one call costs less than several
-        edges = [
-            (slice(before), slice(size - after, None)) for size, (before, after) in zip(shape, widths, strict=True)
-        ]
+        edges = [(slice(before), slice(before + n, None)) for n, (before, _) in zip(x.shape, widths, strict=True)]
         borders = [(*[slice(None)] * axis, edge) for axis, pair in enumerate(edges) for edge in pair]
     for border in borders:
         out[border] = float(constant_values)

@@ -82,9 +82,8 @@ def _group_for(op: Op, groups: list[_Group]) -> _Group:
 def _placed(groups: list[_Group], device: Device) -> list[Work]:
     first = {memory: n for n, group in reversed(list(enumerate(groups))) for memory in group.views}
     last = {memory: n for n, group in enumerate(groups) for memory in group.views}
-    homes = {
-        each: Home(each.size * each.dtype.itemsize, first[each], last[each]) for each in last if each.array is None
-    }
+    passing = (memory for memory in last if memory.array is None)
+    homes = {each: Home(each.size * each.dtype.itemsize, first[each], last[each]) for each in passing}
     temporaries = [_economize(group, n, homes) if group.kind is MAP else {} for n, group in enumerate(groups)]
     arena = device.arena(pack(list(dict.fromkeys(homes.values()))))
 

@@ -71,7 +71,8 @@ class Planner:
         done = layers[:1]
         for layer in layers[1:]:
             fast = _substitute_in(conv := done[-1])
-            if fast and is_worth_folding(conv, layer, len(step.shard.rows)) and self._agree([conv, layer], _folds):
+            is_ours = fast and not getattr(fast, "pool", None)  # a shared run comes here again, with pooling put in
+            if is_ours and is_worth_folding(conv, layer, len(step.shard.rows)) and self._agree([conv, layer], _folds):
                 done[-1] = _substitute(folded(conv, layer, step), None, getattr(fast, "choose", no_transform))
             else:
                 done.append(layer)

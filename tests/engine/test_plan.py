@@ -98,3 +98,11 @@ def test_pooling_follows_a_depthwise_convolution_and_its_relu():
     stack = [sn.Input((8, 8, 2)), layers.DepthwiseConv2D(3), layers.ReLU(), layers.MaxPooling2D()]
     model, x = sn.Sequential(stack), normal(2, 8, 8, 2)
     np.testing.assert_allclose(model.predict(x, verbose=0), run_layer(model, x)[0], atol=1e-5)
+
+
+def test_a_body_that_is_planned_twice_keeps_its_pooling():
+    stack = [layers.Conv2D(2, 3), layers.MaxPooling2D(), layers.BatchNormalization(gamma_initializer="uniform")]
+    body = layers.Chain([*stack, layers.GlobalAveragePooling2D()])
+    model = sn.Sequential([sn.Input((8, 8, 1)), layers.Ensemble([body, layers.Chain([layers.Rescaling(2), body])])])
+    x = normal(4, 8, 8, 1)
+    np.testing.assert_allclose(model.predict(x, verbose=0), run_layer(model, x, training=False)[0], atol=1e-5)

@@ -69,9 +69,8 @@ def _with_short_rows(stretch: Stretch) -> Stretch:
         return (*old[:place], *((length // part, part) if old[place] > 1 else (1, 1)), *old[place + 1 :])
 
     operands = {id(each): each for _, inputs, out in stretch.instructions for each in [*inputs, out]}
-    operands |= {
-        key: x.reshape(split(x.shape)) for key, x in operands.items() if getattr(x, "ndim", 0) >= len(shape) - axis
-    }
+    having_axis = [x for x in operands.values() if getattr(x, "ndim", 0) >= len(shape) - axis]
+    operands |= {id(x): x.reshape(split(x.shape)) for x in having_axis}
     steps = [Instruction(f, [operands[id(x)] for x in xs], operands[id(out)]) for f, xs, out in stretch.instructions]
     return Stretch(split(shape), steps)
 

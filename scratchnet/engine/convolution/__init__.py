@@ -48,10 +48,8 @@ class FastConvolution:
         dx = step.full(x.shape, 0)
         for inputs, outputs, algorithm, convolved, pooled in caches:
             dz = self.pool.backpropagate(dy[outputs], pooled, step) if self.pool else dy[outputs]
-            if (
-                isinstance(algorithm, Gathered) and step.device.costs.remakes
-            ):  # as fast as keeping them, and far smaller
-                convolved = algorithm.patches(x[inputs], step)
+            if isinstance(algorithm, Gathered) and step.device.costs.remakes:
+                convolved = algorithm.patches(x[inputs], step)  # as fast as keeping them, in far less memory
             dx_part, share = algorithm.backward(step.xp.ascontiguousarray(dz), self.kernel, convolved, step)
             dx[inputs] += dx_part
             dkernel = dkernel + share
