@@ -49,7 +49,7 @@ def checks() -> Iterator[tuple[str, Callable[[], GradientReport]]]:
     yield "Convolution to one filter", partial(gradcheck, layers.Conv2D(1, (2, 3), padding="same"), (3, 6, 7, 4))
     yield "Convolution of 128 channels apart", partial(gradcheck, layers.DepthwiseConv2D(2), (2, 3, 3, 128), entries=6)
     overlapping = layers.Chain([layers.Conv2D(2, 3), layers.MaxPooling2D(3, 2, "same")])
-    yield "Convolution before overlapping windows", partial(gradcheck, overlapping, SAMPLE_BATCH)
+    yield "Convolution and overlapping pool", partial(gradcheck, overlapping, SAMPLE_BATCH, algorithm="im2col")
     for algorithm in ALGORITHMS:
         strided = layers.Conv2D(9, 3, 1 if algorithm == "Fourier" else 2, "same")
         stack = layers.Chain([layers.Conv2D(96, 3, padding="same"), layers.MaxPooling2D(), strided])
