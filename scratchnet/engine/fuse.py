@@ -99,7 +99,7 @@ def _placed(groups: list[_Group], device: Device) -> list[Work]:
         if group.kind is MAP:
             pairs = zip(group.ops, rows, strict=True)
             return Stretch(group.shape, [Instruction(op.function, row[:-1], row[-1]) for op, row in pairs])
-        return list(map(tuple, rows)) if group.kind is PRODUCT else partial(group.first.function, *rows[0])
+        return [(a, b, out) for a, b, out in rows] if group.kind is PRODUCT else partial(group.first.function, *rows[0])
 
     return list(map(as_work, groups, temporaries))
 

@@ -86,7 +86,7 @@ class Planner:
             while type(layer) is MaxPooling2D and place and _keeps_order(done[place - 1]):
                 place -= 1
             conv: Any = done[place - 1] if place else None
-            fast = _substitute_in(conv) if conv else None
+            fast: Any = _substitute_in(conv) if conv else None
             is_ours = type(conv) is Conv2D and bool(fast) and not fast.pool
             start = place - (is_ours and _keeps_order(conv.activation))
             run = [*done[start:], layer]
