@@ -111,7 +111,7 @@ def champion() -> list[Layer]:
 def for_new_writers(steps: int) -> list[Layer]:
     """Strong distortions, or weaker ones if there are too few steps to learn from those."""
     strength = min(max(steps / 1500, 0.4), 1)
-    distortion = RandomAffine(rotation=20 * strength, shift=0.2 * strength, zoom=0.5 * strength, shear=25 * strength)
+    distortion = RandomAffine(rotation=12 * strength, shift=0.2 * strength, zoom=0.4 * strength, shear=12 * strength)
     return [distortion, RandomLines()]
 
 
@@ -264,7 +264,7 @@ RECIPES = {
             label_smoothing=0.1,
         ),
         _with_muon(quick, learning_rate=0.03, epochs=4),
-        _with_muon(champion, learning_rate=0.02, epochs=14, folds=5),
+        _with_muon(champion, learning_rate=0.02, epochs=12, folds=5),
     ]
 }
 

@@ -165,7 +165,7 @@ class RandomLines(Layer):
     takes_images = augments = True
     saved_attributes = ("seed",)
 
-    def __init__(self, rate: float = 0.15, value: float = 1.0, seed: int | None = None, **kwargs: Any) -> None:
+    def __init__(self, rate: float = 0.04, value: float = 1.0, seed: int | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.rate, self.value = number("rate", rate, below=1), number("value", value, least=-math.inf)
         self.seed = seed_or_next(seed)
