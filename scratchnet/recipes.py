@@ -264,7 +264,7 @@ RECIPES = {
             label_smoothing=0.1,
         ),
         _with_muon(quick, learning_rate=0.03, epochs=4),
-        _with_muon(champion, learning_rate=0.02, epochs=12, folds=5),
+        _with_muon(champion, learning_rate=0.02, epochs=16, folds=5),
     ]
 }
 

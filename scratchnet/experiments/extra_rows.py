@@ -13,7 +13,7 @@ from scratchnet.pixels import PixelStyle
 from scratchnet.recipes import Recipe, cosine
 from scratchnet.settings import Settings
 
-CONFIDENCE = 0.9  # above which a test row keeps its predicted label
+CONFIDENCE = 0.6  # above which a test row keeps its predicted label; with label smoothing, few hard rows reach 0.9
 PSEUDO_EPOCHS = 0.12  # as a share of the run's
 PSEUDO_RATE = 0.2  # the peak, as a share of the recipe's
 PSEUDO_ROWS = 0.25  # beside the training rows, which is reached by repeating them
